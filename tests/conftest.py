@@ -58,6 +58,7 @@ def ledger(new_database, ledger_template, monkeypatch):
     monkeypatch.setenv("CAMPUSSYNC_LEDGER", new_database(ledger_template))
     monkeypatch.setenv("CAMPUSSYNC_LOCAL", "true")
     monkeypatch.setenv("CAMPUSSYNC_STACK", "campussync")
+    monkeypatch.setenv("CAMPUSSYNC_SCHEDULE_STATE", "ENABLED")
     monkeypatch.setenv("CAMPUSSYNC_MACHINE_ARN_PREFIX", "arn:aws:states:us-east-1:000000000000:stateMachine:test-")
     with ledger.borrow() as connection:
         yield connection

@@ -37,7 +37,6 @@ def alerts(ledger, stack, monkeypatch, request):
     sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn)
     monkeypatch.setattr(aws, "client", lambda service: local_aws.client(service, stack.home.aws_endpoint))
     monkeypatch.setenv("CAMPUSSYNC_ALERT_TOPIC", topic)
-    monkeypatch.setenv("CAMPUSSYNC_SCHEDULE_STATE", "ENABLED")
     configuration.store(ledger, Configuration(TRANSCRIPTS, {}), "test")
 
     def received():

@@ -9,3 +9,7 @@ def setting(name: str) -> str:
 
 def is_local() -> bool:
     return os.environ.get("CAMPUSSYNC_LOCAL") == "true"
+
+
+def schedules_are_on() -> bool:
+    return setting("SCHEDULE_STATE") == "ENABLED"

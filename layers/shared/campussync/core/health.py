@@ -47,6 +47,10 @@ def examine(check: str, probe: Callable[[], str | None], fix: str) -> Finding:
         return Finding(check, False, f"{failures.summary(error)} {last_line}".strip(), fix)
 
 
+def examine_systems(flow: str, require_same: Callable[[], None]) -> Finding:
+    return examine("Same systems as before", require_same, f"Correct the URLs, or run `campussync {flow} adopt`.")
+
+
 class SearchArguments(Arguments):
     text: Text
     """An exact id: of a student, a transfer, a subject, a section."""

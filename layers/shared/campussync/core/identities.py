@@ -1,5 +1,6 @@
 """A flow remembers which systems it works with, so a clone or a mistyped address stops it."""
 
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from campussync.core.database import Connection, one
@@ -24,21 +25,33 @@ def of_database(database: Connection) -> str:
     return str(one(database.execute(query))[0])
 
 
-def require(ledger: Connection, flow: str, role: str, identity: str, remedy: str, *, pin: bool = True) -> None:
-    """Pin `identity` on first use, and hold the run if it has changed since. A dry run passes `pin=False`."""
-    if pin:
-        ledger.execute("INSERT INTO identities VALUES (%s, %s, %s) ON CONFLICT DO NOTHING", [flow, role, identity])
-    pinned = ledger.execute("SELECT identity FROM identities WHERE flow = %s AND role = %s", [flow, role]).fetchone()
-    if pinned and pinned[0] != identity:
-        raise Hold(
-            f"The {role} is now {identity}, but this flow has been using {pinned[0]}. "
-            f"Correct the configuration or, if the change is intended, run `{remedy}`."
-        )
+def require_same(ledger: Connection, flow: str, found: Mapping[str, str], *, pin: bool) -> None:
+    """Pin each role's identity on first use, and hold the run if one has changed. A dry run passes `pin=False`."""
+    pinned = _pinned(ledger, flow)
+    if pin and found.keys() - pinned.keys():
+        _refuse_changes(flow, found, pinned)
+        query = "INSERT INTO identities VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
+        ledger.cursor().executemany(query, [(flow, *pair) for pair in found.items()])
+        pinned = _pinned(ledger, flow)
+    _refuse_changes(flow, found, pinned)
 
 
-def adopt(ledger: Connection, flow: str, role: str, identity: str) -> None:
+def adopt(ledger: Connection, flow: str, found: Mapping[str, str]) -> None:
     query = """
         INSERT INTO identities VALUES (%s, %s, %s)
         ON CONFLICT (flow, role) DO UPDATE SET identity = excluded.identity, pinned_at = now()
     """
-    ledger.execute(query, [flow, role, identity])
+    ledger.cursor().executemany(query, [(flow, *pair) for pair in found.items()])
+
+
+def _pinned(ledger: Connection, flow: str) -> dict[str, str]:
+    return dict(ledger.execute("SELECT role, identity FROM identities WHERE flow = %s", [flow]).fetchall())
+
+
+def _refuse_changes(flow: str, found: Mapping[str, str], pinned: Mapping[str, str]) -> None:
+    for role, identity in found.items():
+        if pinned.get(role, identity) != identity:
+            raise Hold(
+                f"The {role} is now {identity}, but this flow has been using {pinned[role]}. "
+                f"Correct the configuration or, if the change is intended, run `campussync {flow} adopt --reason ...`."
+            )

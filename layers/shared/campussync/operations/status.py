@@ -104,7 +104,7 @@ def _of_flow(call: Call, name: str, standing: Standing) -> FlowStatus:
 
 
 def _add_schedules(call: Call, status: FlowStatus, quiet_since: datetime) -> None:
-    if environment.setting("SCHEDULE_STATE") != "ENABLED":
+    if not environment.schedules_are_on():
         return
     flow, zone, now = flows.load(status.flow), ZoneInfo(call.configuration.site.timezone), datetime.now(UTC)
     ticks: dict[str, datetime] = dict(

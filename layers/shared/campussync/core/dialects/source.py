@@ -57,7 +57,7 @@ class Source(ABC):
 
     @abstractmethod
     def identity(self) -> str:
-        """For `identities.require`: it differs for another database, and for a logical copy of this one."""
+        """For `identities.require_same`: it differs for another database, and for a logical copy of this one."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[object]:

@@ -151,7 +151,7 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
     """Accept the configured database as the one to backfill from now on."""
     with store.connect(_settings(call)) as cis, call.ledger.transaction():
         identity = cis.identity()
-        identities.adopt(call.ledger, FLOW, store.ROLE, identity)
+        identities.adopt(call.ledger, FLOW, {store.ROLE: identity})
         call.audit(request.reason, database=identity)
     return {"database": identity}
 

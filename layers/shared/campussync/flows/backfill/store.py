@@ -136,7 +136,7 @@ def connect_checked(ledger: Connection, settings: BackfillSettings, *, pin: bool
     with connect(settings) as store:
         if not store.is_installed():
             raise Halt(f"The {ROLE} is not set up for the backfill. Run `campussync backfill install`.")
-        identities.require(ledger, FLOW, ROLE, store.identity(), "campussync backfill adopt --reason ...", pin=pin)
+        identities.require_same(ledger, FLOW, {ROLE: store.identity()}, pin=pin)
         yield store
 
 

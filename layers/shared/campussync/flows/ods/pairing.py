@@ -55,8 +55,7 @@ class Pair:
     def check(self) -> None:
         """Raise unless they belong together, or are both new. It writes nothing."""
         found = self._identities()
-        for role, identity in found.items():
-            identities.require(self.ledger, FLOW, role, identity, _ADOPT, pin=False)
+        identities.require_same(self.ledger, FLOW, found, pin=False)
         before, consumer, after = self._origin(), self.reader.consumer(), self._origin()
         if after and after.source != found["source"]:
             raise Mismatch(f"The source is now {found['source']}, but this ODS was loaded from {after.source}.")
@@ -77,8 +76,7 @@ class Pair:
             assert origin
             self.reader.enrol(origin.consumer, replace=False)
             self.check()
-        for role, identity in found.items():
-            identities.require(self.ledger, FLOW, role, identity, _ADOPT)
+        identities.require_same(self.ledger, FLOW, found, pin=True)
         self.acknowledge()
 
     def adopt(self) -> None:
@@ -89,8 +87,7 @@ class Pair:
         with self.target.transaction():
             self.target.execute(store.SQL["adopt"], {"consumer": consumer, **found})
             self.target.execute(store.SQL["forget_loads"])
-        for role, identity in found.items():
-            identities.adopt(self.ledger, FLOW, role, identity)
+        identities.adopt(self.ledger, FLOW, found)
 
     def confirm(self) -> None:
         """Call it inside each write to the ODS. No adoption gets in until that transaction ends."""

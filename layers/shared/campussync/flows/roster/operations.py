@@ -143,7 +143,7 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
     identity = targets.identity(_settings(call))
     with call.ledger.transaction():
         _require_no_run(call)
-        identities.adopt(call.ledger, FLOW.name, targets.ROLE, identity)
+        identities.adopt(call.ledger, FLOW.name, {targets.ROLE: identity})
         call.ledger.execute(
             "UPDATE roster_plans SET state = 'superseded' WHERE state = 'held' AND action = 'reconcile'"
         )

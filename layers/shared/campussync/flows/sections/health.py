@@ -1,13 +1,12 @@
 """What waits in the sections flow, and whether its systems are ready."""
 
-import os
 from datetime import UTC, datetime, timedelta
 
-from campussync.core import configuration, runs
+from campussync.core import configuration, environment, runs
 from campussync.core.calls import Call
 from campussync.core.database import one
 from campussync.core.errors import Halt
-from campussync.core.health import Finding, Need, Standing, examine
+from campussync.core.health import Finding, Need, Standing, examine, examine_systems
 from campussync.core.models import Arguments
 from campussync.flows.sections import peoplesoft, store, systems, targets
 from campussync.flows.sections.models import FLOW, Key
@@ -43,7 +42,7 @@ def standing(call: Call, request: Arguments) -> Standing:
 def _expected_since(call: Call, state: store.PollerState) -> datetime | None:
     if not call.configuration.is_on(FLOW) or not call.configuration.settings(FLOW, SectionSettings).poll:
         return None
-    if os.environ.get("CAMPUSSYNC_SCHEDULE_STATE") == "DISABLED" or runs.is_paused(call.ledger, FLOW):
+    if not environment.schedules_are_on() or runs.is_paused(call.ledger, FLOW):
         return None
     scheduled_at = configuration.scheduled_at(call.ledger)
     return max(state.polled_at or scheduled_at, scheduled_at)
@@ -81,5 +80,5 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
         examine("PeopleSoft's tables and grants", grants, f"{install}, and check source and source_schema."),
         examine("PeopleSoft's audit triggers", triggers, f"{install}, then `campussync sections resync` each term."),
         examine("The scheduling system", target_is_ready, "Check the target's url and login, and the route to it."),
-        examine("Same systems as before", same_systems, "Correct the URLs, or run `campussync sections adopt`."),
+        examine_systems(FLOW, same_systems),
     ]

@@ -46,8 +46,7 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
     with peoplesoft.borrow(settings) as source, targets.borrow(call.ledger, settings) as target:
         found = systems.configured(source, target)
     with call.ledger.transaction():
-        for role, identity in found.items():
-            identities.adopt(call.ledger, FLOW, role, identity)
+        identities.adopt(call.ledger, FLOW, found)
         # Another UniTime may lack any of it.
         call.ledger.execute("UPDATE section_mirror SET digest = NULL, was_loaded = false")
         call.audit(request.reason, systems=found)

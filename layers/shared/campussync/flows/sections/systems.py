@@ -18,5 +18,4 @@ def configured(peoplesoft: PeopleSoft, target: Target) -> dict[str, str]:
 
 
 def require_same(ledger: Connection, peoplesoft: PeopleSoft, target: Target, *, pin: bool) -> None:
-    for role, identity in configured(peoplesoft, target).items():
-        identities.require(ledger, FLOW, role, identity, "campussync sections adopt --reason ...", pin=pin)
+    identities.require_same(ledger, FLOW, configured(peoplesoft, target), pin=pin)

@@ -6,7 +6,7 @@ from functools import partial
 
 from campussync.core.calls import Call
 from campussync.core.database import one
-from campussync.core.health import Finding, Need, Standing, examine
+from campussync.core.health import Finding, Need, Standing, examine, examine_systems
 from campussync.core.models import Arguments
 from campussync.flows.transcripts import systems
 from campussync.flows.transcripts.models import FLOW, Window
@@ -26,7 +26,7 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
     settings = call.configuration.settings(FLOW, TranscriptSettings)
     same_systems = partial(systems.require_same, call.ledger, settings, pin=False)
     return [
-        examine("Same systems as before", same_systems, "Correct the URLs, or run `campussync transcripts adopt`."),
+        examine_systems(FLOW, same_systems),
         examine(
             "Token and the Exchange's list",
             lambda: asyncio.run(_list_a_page(settings)),

@@ -98,8 +98,7 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
     """Accept the configured addresses as the same Exchange and eTranscript as before."""
     addresses = systems.configured(call.configuration.settings(FLOW, TranscriptSettings))
     with call.ledger.transaction():
-        for role, identity in addresses.items():
-            identities.adopt(call.ledger, FLOW, role, identity)
+        identities.adopt(call.ledger, FLOW, addresses)
         call.audit(request.reason, systems=addresses)
     return addresses
 

@@ -17,5 +17,4 @@ def configured(settings: TranscriptSettings) -> dict[str, str]:
 
 
 def require_same(ledger: Connection, settings: TranscriptSettings, *, pin: bool) -> None:
-    for role, identity in configured(settings).items():
-        identities.require(ledger, FLOW, role, identity, "campussync transcripts adopt --reason ...", pin=pin)
+    identities.require_same(ledger, FLOW, configured(settings), pin=pin)

@@ -41,4 +41,4 @@ def identity(settings: RosterSettings) -> str:
 
 
 def require_same(ledger: Connection, settings: RosterSettings, *, pin: bool) -> None:
-    identities.require(ledger, FLOW, ROLE, identity(settings), "campussync roster adopt --reason ...", pin=pin)
+    identities.require_same(ledger, FLOW, {ROLE: identity(settings)}, pin=pin)
