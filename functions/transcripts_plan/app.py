@@ -5,7 +5,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from campussync.core import steps
-from campussync.flows.transcripts.rounds import plan
+from campussync.flows.transcripts.steps import plan
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> steps.Outcome:

@@ -114,7 +114,7 @@ def test_a_bad_url_is_explained_without_its_password(rest):
 
 
 def test_the_driver_is_loaded_only_for_an_oracle_source():
-    modules = "campussync.flows.ods.rounds, campussync.flows.sections.work, campussync.flows.backfill.consumer"
+    modules = "campussync.flows.ods.rounds, campussync.flows.sections.steps, campussync.flows.backfill.consumer"
     code = f"import sys, {modules}; campussync.flows.backfill.oracle.script(); sys.exit('oracledb' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

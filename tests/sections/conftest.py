@@ -10,7 +10,7 @@ from campussync.core import configuration, executions, steps
 from campussync.core import ledger as ledger_database
 from campussync.core.configuration import Configuration
 from campussync.flows.sections.definition import FLOW
-from campussync.flows.sections.work import work
+from campussync.flows.sections.steps import work
 from campussync.local import postgres
 from campussync.local.samples import sections as sample
 from campussync.operations import dispatch, lifecycle

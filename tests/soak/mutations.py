@@ -39,7 +39,7 @@ SAFEGUARDS = {
         "worker killed",
         12,
         "twice",
-        "flows/transcripts/sql/delivery.sql",
+        "flows/transcripts/sql/store.sql",
         "SET state = 'unknown', cause = 'Its worker died",
         "SET state = 'failed', cause = 'Its worker died",
     ),

@@ -9,15 +9,14 @@ from hypothesis import strategies as st
 
 from campussync.core.errors import Halt
 from campussync.core.http import Reply
-from campussync.flows.transcripts.answers import Result, interpret
 from campussync.flows.transcripts.lanes import Lanes
-from campussync.flows.transcripts.models import Job, Window
-from campussync.flows.transcripts.records import classify
+from campussync.flows.transcripts.models import Job, Result, SendArguments
+from campussync.flows.transcripts.rules import classify, interpret
 from campussync.flows.transcripts.settings import RecordFields, TranscriptSettings
 
 URLS = dict.fromkeys(("exchange_url", "etranscript_url", "token_url"), "https://example.edu/x")
 SETTINGS = TranscriptSettings(**URLS, client_id="c", client_secret="env:SECRET")
-WINDOW = Window(teachingSchoolMISCode="001", afterDate="2018-01-01", beforeDate="2018-06-15")
+WINDOW = SendArguments(teachingSchoolMISCode="001", afterDate="2018-01-01", beforeDate="2018-06-15")
 RECORD = {
     "id": 7,
     "cccid": "A1",

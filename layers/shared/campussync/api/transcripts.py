@@ -14,7 +14,7 @@ from campussync.core.models import parse
 from campussync.core.runs import Run
 from campussync.core.telemetry import logger
 from campussync.flows.transcripts.definition import FLOW
-from campussync.flows.transcripts.models import Window
+from campussync.flows.transcripts.models import SendArguments
 from campussync.flows.transcripts.settings import TranscriptSettings
 from campussync.operations.runs import wait_for
 
@@ -28,7 +28,7 @@ app = APIGatewayHttpResolver()
 def transfer() -> Response[Any]:
     client = _authorised_client()
     query = _query()
-    window = parse(Window, query)
+    window = parse(SendArguments, query)
     with ledger.borrow() as connection:
         _require_college(connection, client, window.college)
         try:
@@ -46,7 +46,7 @@ def progress(run_id: str) -> Response[Any]:
         run = runs.get(connection, run_id)
         if run.flow != FLOW.name:
             raise NotFound(f"There is no run {run.id!r}.")
-        _require_college(connection, client, Window.model_validate(run.parameters).college)
+        _require_college(connection, client, SendArguments.model_validate(run.parameters).college)
         return _report(wait_for(connection, run.id, 0))
 
 

@@ -1,24 +1,8 @@
-from campussync.core import leases
-from campussync.core.database import Connection
-from campussync.core.flow import Action, Flow, Schedule, Verdict
-from campussync.core.runs import Run
-from campussync.flows.sections import models
+"""The sections flow: its runs, and the schedule that keeps a poller at work."""
+
+from campussync.core.flow import Action, Flow, Schedule
+from campussync.flows.sections import models, verdict
 from campussync.flows.sections.settings import SectionSettings
-
-_WORK = ("auditRows", "upserted", "deleted", "parked")
-
-
-def _settle(ledger: Connection, run: Run) -> Verdict | None:
-    if leases.has_worker(ledger, run.id):
-        return None
-    counts = dict.fromkeys((*_WORK, "unchanged"), 0) | {name: count for name, count in run.counts.items() if count}
-    advice = {
-        "parked": "The target rejected {:,} of the sections. Retries go on; `campussync sections parked` says why.",
-        "unreadable": "{:,} audit rows named no section. Check what writes them, then `campussync sections resync`.",
-    }
-    attention = " ".join(text.format(counts[name]) for name, text in advice.items() if counts.get(name))
-    return Verdict(counts, attention, idle=not any(counts[name] for name in _WORK))
-
 
 FLOW = Flow(
     name=models.FLOW,
@@ -28,6 +12,6 @@ FLOW = Flow(
         "resync": Action(models.ResyncArguments, machine="sections"),
         "poll": Action(models.PollArguments, machine="sections"),
     },
-    settle=_settle,
+    settle=verdict.settle,
     schedules=lambda settings: [Schedule("poll", "rate(1 minute)")] if settings.poll else [],
 )

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from campussync.core.database import Connection, load_queries, one
 from campussync.flows.sections.models import Batch, Key, Rejection
 
-SQL = load_queries(__file__, "ledger")
+SQL = load_queries(__file__, "store")
 
 OUTAGE_PATIENCE = timedelta(minutes=5)
 """How long an outage lasts before a person hears of it."""

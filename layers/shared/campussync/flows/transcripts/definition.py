@@ -1,11 +1,13 @@
+"""The transcripts flow: one kind of run, which has no schedule."""
+
 from campussync.core.flow import Action, Flow
-from campussync.flows.transcripts import models, rounds, store
+from campussync.flows.transcripts import models, verdict
 from campussync.flows.transcripts.settings import TranscriptSettings
 
 FLOW = Flow(
     name=models.FLOW,
     settings=TranscriptSettings,
-    actions={"send": Action(models.Window, machine="transcripts")},
-    settle=rounds.settle,
-    forget=store.forget,
+    actions={"send": Action(models.SendArguments, machine="transcripts")},
+    settle=verdict.settle,
+    forget=verdict.forget,
 )

@@ -11,12 +11,12 @@ from campussync.flows.transcripts import journal, services, store, systems
 from campussync.flows.transcripts.courier import Courier
 from campussync.flows.transcripts.journal import Journal
 from campussync.flows.transcripts.lanes import Closure, Lanes
-from campussync.flows.transcripts.models import Job, Window
+from campussync.flows.transcripts.models import Job, SendArguments
 from campussync.flows.transcripts.settings import TranscriptSettings
 
 
 def deliver(step: Step) -> Outcome:
-    settings, college = step.settings(TranscriptSettings), step.arguments(Window).college
+    settings, college = step.settings(TranscriptSettings), step.arguments(SendArguments).college
     systems.require_same(step.ledger, settings, pin=True)
     with leases.for_worker(step.ledger, store.lease_name(college), step.run.id) as lease:
         if lease is None:

@@ -9,7 +9,7 @@ from campussync.core.database import one
 from campussync.core.health import Finding, Need, Standing, examine, examine_systems
 from campussync.core.models import Arguments
 from campussync.flows.transcripts import systems
-from campussync.flows.transcripts.models import FLOW, Window
+from campussync.flows.transcripts.models import FLOW, SendArguments
 from campussync.flows.transcripts.settings import TranscriptSettings
 
 
@@ -46,7 +46,7 @@ async def _list_a_page(settings: TranscriptSettings) -> None:
     from campussync.flows.transcripts import services
 
     today = str(datetime.now(UTC).date())
-    window = Window.model_validate({"teachingSchoolMISCode": "ZZ1", "afterDate": today, "beforeDate": today})
+    window = SendArguments.model_validate({"teachingSchoolMISCode": "ZZ1", "afterDate": today, "beforeDate": today})
     async with services.connect(settings) as connected:
         await connected.transfers(window).read(Cursor(size=1), 1)
 

@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from campussync.core import retries
-from campussync.flows.transcripts.answers import Result
-from campussync.flows.transcripts.models import Job
+from campussync.flows.transcripts.models import Job, Result
 
 REPORTS = "reports"
 STRIKES_TO_CLOSE = 10

@@ -14,8 +14,8 @@ from campussync.core.http import Unavailable
 from campussync.core.leases import Lease
 from campussync.core.paging import Cursor
 from campussync.core.steps import Outcome, Step
-from campussync.flows.transcripts import records, services, systems
-from campussync.flows.transcripts.models import Window
+from campussync.flows.transcripts import rules, services, systems
+from campussync.flows.transcripts.models import SendArguments
 from campussync.flows.transcripts.settings import TranscriptSettings
 from campussync.flows.transcripts.store import Items, lease_name
 
@@ -38,7 +38,7 @@ class Listing(BaseModel):
 
 
 def fetch(step: Step) -> Outcome:
-    settings, window = step.settings(TranscriptSettings), step.arguments(Window)
+    settings, window = step.settings(TranscriptSettings), step.arguments(SendArguments)
     systems.require_same(step.ledger, settings, pin=False)
     with leases.for_worker(step.ledger, lease_name(window.college), step.run.id) as lease:
         if lease is None:
@@ -58,7 +58,9 @@ def fetch(step: Step) -> Outcome:
         return step.wait("the Course Exchange asked us to wait", asked)
 
 
-async def _read(step: Step, lease: Lease, listing: Listing, settings: TranscriptSettings, window: Window) -> None:
+async def _read(
+    step: Step, lease: Lease, listing: Listing, settings: TranscriptSettings, window: SendArguments
+) -> None:
     items, zone = Items(step.ledger, step.run.id), ZoneInfo(step.configuration.site.timezone)
     async with services.connect(settings) as connected:
         transfers = connected.transfers(window)
@@ -70,7 +72,7 @@ async def _read(step: Step, lease: Lease, listing: Listing, settings: Transcript
             with step.ledger.transaction():
                 lease.check_fence(step.ledger)
                 for page in pages:
-                    rows = (records.classify(row, window, settings, zone) for row in page.rows)
+                    rows = (rules.classify(row, window, settings, zone) for row in page.rows)
                     items.add(rows, listing.passes, listing.stored)
                     listing.stored += len(page.rows)
                 listing.waits = 0

@@ -29,7 +29,7 @@ MisCode = Annotated[str, BeforeValidator(_mis_code)]
 IsoDate = Annotated[date, BeforeValidator(_iso_date)]
 
 
-class Window(Arguments):
+class SendArguments(Arguments):
     """One teaching college's transfers between two dates, both included."""
 
     college: MisCode = Field(alias="teachingSchoolMISCode")
@@ -84,3 +84,13 @@ class Job:
     reported: bool = False
     retry_in: float | None = None
     """Set when the job is left for a later round."""
+
+
+class Result(NamedTuple):
+    kind: Literal["accepted", "rejected", "turned away", "in doubt"]
+    """`rejected` is final for this run. `turned away` had no effect either, but may pass."""
+    cause: str | None = None
+    answer: str | None = None
+    strikes: int = 0
+    """How strongly this suggests that the destination is down, and not this one record at fault."""
+    retry_after: float | None = None

@@ -14,8 +14,8 @@ from campussync.core.errors import BadInput
 from campussync.core.health import Hit, SearchArguments
 from campussync.core.models import Arguments, Text
 from campussync.flows.transcripts import health, systems
-from campussync.flows.transcripts.answers import sent_answer
 from campussync.flows.transcripts.models import FLOW, IsoDate, MisCode
+from campussync.flows.transcripts.rules import sent_answer
 from campussync.flows.transcripts.settings import TranscriptSettings
 
 SQL = load_queries(__file__, "operations")

@@ -10,9 +10,9 @@ from campussync.core.errors import CredentialsRefused
 from campussync.core.http import HttpClient, InDoubt, TimedOut, Unavailable
 from campussync.core.oauth import ClientCredentials
 from campussync.core.paging import PagedResource
-from campussync.flows.transcripts.answers import Result, interpret
 from campussync.flows.transcripts.lanes import STRIKES_TO_CLOSE
-from campussync.flows.transcripts.models import Job, Window
+from campussync.flows.transcripts.models import Job, Result, SendArguments
+from campussync.flows.transcripts.rules import interpret
 from campussync.flows.transcripts.settings import TranscriptSettings
 
 EXCHANGE_TIMEOUT = 30
@@ -29,7 +29,7 @@ class Services:
     exchange: HttpClient
     etranscript: HttpClient
 
-    def transfers(self, window: Window) -> PagedResource:
+    def transfers(self, window: SendArguments) -> PagedResource:
         return PagedResource(self.exchange, self.settings.exchange_url, window.filters(), self.settings.list_relation)
 
     async def deliver(self, job: Job) -> Result:

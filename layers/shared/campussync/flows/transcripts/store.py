@@ -12,7 +12,7 @@ from campussync.core.database import Connection, load_queries, one, records
 from campussync.core.runs import Counts
 from campussync.flows.transcripts.models import OUTCOMES, Job, Listed
 
-SQL = load_queries(__file__, "delivery")
+SQL = load_queries(__file__, "store")
 
 LAST_POSITION = 2**62
 NOT_ATTEMPTED = "The run ended before it was sent."
@@ -105,9 +105,3 @@ class Items:
 def mark_orphans(ledger: Connection, college: str, run_id: str | None = None) -> None:
     """Transfers that a dead worker left as 'sending' become 'unknown'."""
     ledger.execute(SQL["orphan"], {"college": college, "run_id": run_id})
-
-
-def forget(ledger: Connection, run_ids: list[str]) -> list[str]:
-    """Only what the runs listed goes. The transfers stay: they prevent a second delivery."""
-    ledger.execute("DELETE FROM transcript_items WHERE run_id = ANY (%s)", [run_ids])
-    return []

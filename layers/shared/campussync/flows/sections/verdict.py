@@ -1,0 +1,20 @@
+"""Accounts for a run when it closes."""
+
+from campussync.core import leases
+from campussync.core.database import Connection
+from campussync.core.flow import Verdict
+from campussync.core.runs import Run
+
+_WORK = ("auditRows", "upserted", "deleted", "parked")
+
+
+def settle(ledger: Connection, run: Run) -> Verdict | None:
+    if leases.has_worker(ledger, run.id):
+        return None
+    counts = dict.fromkeys((*_WORK, "unchanged"), 0) | {name: count for name, count in run.counts.items() if count}
+    advice = {
+        "parked": "The target rejected {:,} of the sections. Retries go on; `campussync sections parked` says why.",
+        "unreadable": "{:,} audit rows named no section. Check what writes them, then `campussync sections resync`.",
+    }
+    attention = " ".join(text.format(counts[name]) for name, text in advice.items() if counts.get(name))
+    return Verdict(counts, attention, idle=not any(counts[name] for name in _WORK))

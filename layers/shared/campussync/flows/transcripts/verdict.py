@@ -1,0 +1,42 @@
+"""Accounts for a run when it closes."""
+
+from campussync.core import leases
+from campussync.core.database import Connection
+from campussync.core.flow import Verdict
+from campussync.core.runs import Counts, Run
+from campussync.flows.transcripts import store
+from campussync.flows.transcripts.models import SendArguments
+from campussync.flows.transcripts.store import Items
+
+
+def settle(ledger: Connection, run: Run) -> Verdict | None:
+    if leases.has_worker(ledger, run.id):
+        return None
+    items = Items(ledger, run.id)
+    if items.seconds_until_due() is not None:
+        store.mark_orphans(ledger, SendArguments.model_validate(run.parameters).college, run.id)
+        items.triage(0, store.LAST_POSITION, resend_unknown=False)
+        if run.is_dry and not run.stopping_as:
+            items.close("delivered", None)
+        else:
+            items.close("skipped", store.NOT_ATTEMPTED)
+    counts = run.counts | items.counts()
+    if attention := _attention(run, counts):
+        items.note_problems()
+    return Verdict(counts, attention)
+
+
+def _attention(run: Run, counts: Counts) -> str:
+    advice = {
+        "failed": f"{{:,}} failed: `campussync runs show {run.id}` says why, and another run retries them.",
+        "unknown": "{:,} may or may not have arrived: ask the home college, then `campussync transcripts resolve`.",
+        "unreported": "The Exchange was not told of {:,}: another run tells it, without sending them again.",
+        "unreconciledListings": "The Exchange's list did not add up in {} passes, so transfers may be missing.",
+    }
+    return " ".join(text.format(counts[name]) for name, text in advice.items() if counts.get(name))
+
+
+def forget(ledger: Connection, run_ids: list[str]) -> list[str]:
+    """Only what the runs listed goes. The transfers stay: they prevent a second delivery."""
+    ledger.execute("DELETE FROM transcript_items WHERE run_id = ANY (%s)", [run_ids])
+    return []
