@@ -9,9 +9,7 @@ from campussync.core import database, secrets
 from campussync.core.configuration import Configuration
 from campussync.core.errors import BadInput, Halt
 from campussync.operations.config import validate
-
-URLS = dict.fromkeys(("exchange_url", "etranscript_url", "token_url"), "https://example.edu/x")
-TABLE = {**URLS, "client_id": "campussync", "client_secret": "secretsmanager:campussync/exchange"}
+from tests.support.transcripts import TABLE
 
 
 @pytest.mark.parametrize(

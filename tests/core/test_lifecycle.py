@@ -10,11 +10,10 @@ from campussync.core import configuration, executions, failures, runs, steps
 from campussync.core.configuration import Configuration
 from campussync.core.errors import Hold, Outage
 from campussync.core.migrate import migrate
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 from campussync.operations import lifecycle
+from tests.support.transcripts import TABLE
 
-URLS = dict.fromkeys(("exchange_url", "etranscript_url", "token_url"), "https://example.edu/x")
-TABLE = {**URLS, "client_id": "first", "client_secret": "env:SECRET"}
 WINDOW = {"teachingSchoolMISCode": "001", "afterDate": "2018-01-01", "beforeDate": "2018-02-01"}
 CONTEXT = SimpleNamespace(get_remaining_time_in_millis=lambda: 900_000)
 
@@ -51,7 +50,7 @@ def test_a_retried_begin_finds_its_run(ledger, run):
 
 def test_a_run_keeps_the_configuration_that_it_began_with(ledger, run):
     configuration.store(ledger, Configuration({"transcripts": TABLE | {"client_id": "second"}}, {}), "test")
-    assert perform(run, lambda step: steps.done(id=step.settings(TranscriptSettings).client_id))["id"] == "first"
+    assert perform(run, lambda step: steps.done(id=step.settings(TranscriptsSettings).client_id))["id"] == "first"
 
 
 def test_a_surprise_stops_the_run_and_only_the_ledger_sees_its_text(ledger, run):

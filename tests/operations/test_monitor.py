@@ -11,9 +11,9 @@ from campussync.core.configuration import Configuration
 from campussync.core.health import Standing
 from campussync.local import aws as local_aws
 from campussync.operations import lifecycle, monitor, status
+from tests.support.transcripts import TABLE
 
-URLS = dict.fromkeys(("exchange_url", "etranscript_url", "token_url"), "https://example.edu/x")
-TRANSCRIPTS = {"transcripts": {**URLS, "client_id": "c", "client_secret": "env:SECRET"}}
+TRANSCRIPTS = {"transcripts": TABLE}
 WINDOW = {"teachingSchoolMISCode": "001", "afterDate": "2018-01-01", "beforeDate": "2018-02-01"}
 TRANSFER = (
     "INSERT INTO transcript_transfers VALUES ('t1', 'MARKER', '001', '111', now(), %s, NULL, NULL, true, 1, %s, '', '')"

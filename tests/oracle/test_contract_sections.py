@@ -8,7 +8,7 @@ import pytest
 from campussync.core.database import load_queries
 from campussync.flows.sections import peoplesoft
 from campussync.flows.sections.models import Course, Instructor, Key, Meeting
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 from campussync.flows.sections.steps import work
 from campussync.local.samples import sections as sample
 
@@ -68,7 +68,7 @@ def test_sections_arrive_and_precisely_their_audit_rows_go(db, sections, target)
 
 def test_a_section_reads_the_same(db, sections):
     key = Key("2268", "1", 1, "1", "001")
-    with peoplesoft.borrow(SectionSettings.model_construct(source=db.url, source_schema=db.schema)) as source:
+    with peoplesoft.borrow(SectionsSettings.model_construct(source=db.url, source_schema=db.schema)) as source:
         section = source.sections([key])[key]
         assert (section.catalog_number, section.title, section.cross_list) == ("", None, "COLL1-2268-1-9")
         assert section.meetings == [Meeting(1, None, "MW", time(9, 30), None, date(2026, 8, 24), None)]

@@ -27,7 +27,7 @@ from campussync.flows.ods.sources.oracle_capture import SQL
 from campussync.flows.sections import capture
 from campussync.flows.sections.models import ClassNumber, Course, CrossList, Key
 from campussync.flows.sections.peoplesoft import PeopleSoft
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 
 KEY_TYPES = [
     ("VARCHAR2", 6),
@@ -103,7 +103,7 @@ def use_ods(source):
 def use_sections(source):
     source.define(oracle_text.statements(capture.script(capture.CaptureArguments(dialect="oracle", sourceSchema="s"))))
     key = Key("2268", "1", 1, "1", "001")
-    system = PeopleSoft(source, SectionSettings.model_construct(source_schema="sysadm", keep_audit_hours=1))
+    system = PeopleSoft(source, SectionsSettings.model_construct(source_schema="sysadm", keep_audit_hours=1))
     system.keys_in([CrossList("2268", "x")], [Course("2268", "MATH", "1")])
     each(lambda: system.count_audit(1), lambda: system.count_audit_of(key), lambda: system.read_audit(1))
     each(lambda: system.acknowledge(HANDLES), lambda: system.purge_marked(1), lambda: system.sections([key]))

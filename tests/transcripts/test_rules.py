@@ -12,10 +12,10 @@ from campussync.core.http import Reply
 from campussync.flows.transcripts.lanes import Lanes
 from campussync.flows.transcripts.models import Job, Result, SendArguments
 from campussync.flows.transcripts.rules import classify, interpret
-from campussync.flows.transcripts.settings import RecordFields, TranscriptSettings
+from campussync.flows.transcripts.settings import RecordFields, TranscriptsSettings
+from tests.support.transcripts import TABLE
 
-URLS = dict.fromkeys(("exchange_url", "etranscript_url", "token_url"), "https://example.edu/x")
-SETTINGS = TranscriptSettings(**URLS, client_id="c", client_secret="env:SECRET")
+SETTINGS = TranscriptsSettings(**TABLE)
 WINDOW = SendArguments(teachingSchoolMISCode="001", afterDate="2018-01-01", beforeDate="2018-06-15")
 RECORD = {
     "id": 7,

@@ -15,7 +15,7 @@ from campussync.core.runs import Run
 from campussync.core.telemetry import logger
 from campussync.flows.transcripts.definition import FLOW
 from campussync.flows.transcripts.models import SendArguments
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 from campussync.operations.runs import wait_for
 
 REQUIRED_SCOPES = ("SISDATA_R", "SISDATA_W", "TRANSCRIPT-TRANSFER")
@@ -82,7 +82,7 @@ def _require_college(connection: Connection, client: str, college: str) -> None:
     current = configuration.current(connection)
     if not current.is_on(FLOW.name):
         raise ServiceError(503, "Transcript transfer is not configured.")
-    if not current.settings(FLOW.name, TranscriptSettings).allows(client, college):
+    if not current.settings(FLOW.name, TranscriptsSettings).allows(client, college):
         raise ForbiddenError("This client may not act for that college.")
 
 

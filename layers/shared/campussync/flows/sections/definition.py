@@ -2,11 +2,11 @@
 
 from campussync.core.flow import Action, Flow, Schedule
 from campussync.flows.sections import models, verdict
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 
 FLOW = Flow(
     name=models.FLOW,
-    settings=SectionSettings,
+    settings=SectionsSettings,
     actions={
         "sync": Action(models.SyncArguments, machine="sections"),
         "resync": Action(models.ResyncArguments, machine="sections"),

@@ -10,7 +10,7 @@ from campussync.core.health import Finding, Need, Standing, examine, examine_sys
 from campussync.core.models import Arguments
 from campussync.flows.sections import peoplesoft, store, systems, targets
 from campussync.flows.sections.models import FLOW, Key
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 
 _SILENCE = timedelta(minutes=3)
 _PARKED_PATIENCE = timedelta(minutes=15)
@@ -40,7 +40,7 @@ def standing(call: Call, request: Arguments) -> Standing:
 
 
 def _expected_since(call: Call, state: store.PollerState) -> datetime | None:
-    if not call.configuration.is_on(FLOW) or not call.configuration.settings(FLOW, SectionSettings).poll:
+    if not call.configuration.is_on(FLOW) or not call.configuration.settings(FLOW, SectionsSettings).poll:
         return None
     if not environment.schedules_are_on() or runs.is_paused(call.ledger, FLOW):
         return None
@@ -50,7 +50,7 @@ def _expected_since(call: Call, state: store.PollerState) -> datetime | None:
 
 def doctor(call: Call, request: Arguments) -> list[Finding]:
     """Checks PeopleSoft's tables, grants and triggers, and the way to the target. It changes nothing."""
-    settings = call.configuration.settings(FLOW, SectionSettings)
+    settings = call.configuration.settings(FLOW, SectionsSettings)
 
     def grants() -> None:
         with peoplesoft.borrow(settings) as source:

@@ -14,7 +14,7 @@ from campussync.core.models import Arguments, Text
 from campussync.flows.sections import capture, health, peoplesoft, store, systems, targets
 from campussync.flows.sections.capture import CaptureArguments
 from campussync.flows.sections.models import FLOW, Holding, Key
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 
 _SYNC = "campussync sections sync"
 
@@ -32,7 +32,7 @@ def parked(call: Call, request: ParkedArguments) -> list[dict[str, Any]]:
 
 def capture_sql(call: Call, request: CaptureArguments) -> dict[str, str]:
     """The script that creates the audit table, its grants and its triggers in the configured PeopleSoft."""
-    settings = call.configuration.settings(FLOW, SectionSettings)
+    settings = call.configuration.settings(FLOW, SectionsSettings)
     configured = {
         "dialect": request.dialect or dialects.dialect_of(settings.source, peoplesoft.NAME),
         "source_schema": request.source_schema or settings.source_schema,
@@ -42,7 +42,7 @@ def capture_sql(call: Call, request: CaptureArguments) -> dict[str, str]:
 
 def adopt(call: Call, request: Decision) -> dict[str, str]:
     """Accept the configured PeopleSoft and scheduling system in place of those used so far. Resync afterwards."""
-    settings = call.configuration.settings(FLOW, SectionSettings)
+    settings = call.configuration.settings(FLOW, SectionsSettings)
     with peoplesoft.borrow(settings) as source, targets.borrow(call.ledger, settings) as target:
         found = systems.configured(source, target)
     with call.ledger.transaction():
@@ -59,7 +59,7 @@ def search(call: Call, request: SearchArguments) -> list[Hit]:
         row["id"]: Hit("section", row["id"], "parked", _why_parked(row), _SYNC, row["runId"], row["since"])
         for row in parked(call, ParkedArguments(text=request.text))
     }
-    settings = call.configuration.settings(FLOW, SectionSettings)
+    settings = call.configuration.settings(FLOW, SectionsSettings)
     with suppress(Halt, Outage), peoplesoft.borrow(settings) as source, targets.borrow(call.ledger, settings) as target:
         keys = target.holdings.find(request.text) | source.find(request.text)
         held, outlines = target.holdings.of(keys), source.outlines(list(keys))

@@ -17,7 +17,7 @@ from campussync.core.dialects.source import Privilege
 from campussync.core.errors import Halt
 from campussync.flows.sections import oracle_rows, rules
 from campussync.flows.sections.models import ClassNumber, Course, CrossList, Instructor, Key, Meeting, Outline, Section
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 
 NAME = "PeopleSoft"
 _AUDIT = "ps_audit_ad_astra7"
@@ -49,7 +49,7 @@ def _explained() -> Iterator[None]:
 
 
 class PeopleSoft:
-    def __init__(self, source: Source, settings: SectionSettings) -> None:
+    def __init__(self, source: Source, settings: SectionsSettings) -> None:
         self.source = source
         self._sql = _queries(source.dialect)
         self._schema = f"{settings.source_schema}." if settings.source_schema else ""
@@ -151,7 +151,7 @@ class PeopleSoft:
 
 
 @contextmanager
-def borrow(settings: SectionSettings) -> Iterator[PeopleSoft]:
+def borrow(settings: SectionsSettings) -> Iterator[PeopleSoft]:
     with dialects.borrow(settings.source, NAME) as source:
         yield PeopleSoft(source, settings)
 

@@ -15,7 +15,7 @@ from campussync.core.steps import Outcome, Step
 from campussync.flows.sections import audit, peoplesoft, store
 from campussync.flows.sections.models import FLOW, PollArguments
 from campussync.flows.sections.relay import take_turn
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 from campussync.flows.sections.sync import GIVE_WAY_SECONDS, RETRY_SECONDS, SPARE_SECONDS
 
 _LONGEST_PAUSE_IN_TROUBLE = 15.0
@@ -24,7 +24,7 @@ _LONGEST_PAUSE_IN_TROUBLE = 15.0
 class _Poller:
     def __init__(self, step: Step) -> None:
         self._step = step
-        self._settings = step.settings(SectionSettings)
+        self._settings = step.settings(SectionsSettings)
         self._seconds = step.arguments(PollArguments).seconds
         self._is_proven = False
         """Whether the last turn went well. Until one has, each poll takes a turn, even with nothing to do."""

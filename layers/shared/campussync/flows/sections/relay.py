@@ -17,7 +17,7 @@ from campussync.flows.sections.guard import Guard
 from campussync.flows.sections.models import FLOW, Batch, Course, CrossList, Holding, Key, Section, Written
 from campussync.flows.sections.peoplesoft import PeopleSoft
 from campussync.flows.sections.rules import Losses
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 from campussync.flows.sections.targets import Target
 
 _KEYS_PER_SURVEY = 20_000
@@ -26,7 +26,7 @@ _KEYS_PER_SURVEY = 20_000
 @dataclass
 class Relay:
     step: Step
-    settings: SectionSettings
+    settings: SectionsSettings
     source: PeopleSoft
     target: Target
     guard: Guard
@@ -134,7 +134,7 @@ class Relay:
 
 
 @contextmanager
-def take_turn(step: Step, settings: SectionSettings) -> Iterator[Relay | None]:
+def take_turn(step: Step, settings: SectionsSettings) -> Iterator[Relay | None]:
     """A relay for the block, or None while it is another worker's turn."""
     ledger, run = step.ledger, step.run
     with nullcontext() if run.is_dry else leases.for_worker(ledger, FLOW, run.id) as lease:
@@ -153,7 +153,7 @@ def take_turn(step: Step, settings: SectionSettings) -> Iterator[Relay | None]:
             relay.finish()
 
 
-def _guard(step: Step, settings: SectionSettings, target: Target) -> Guard:
+def _guard(step: Step, settings: SectionsSettings, target: Target) -> Guard:
     run = runs.get(step.ledger, step.run.id)
     used = run.counts.get("deleted", 0) + run.counts.get("emptied", 0)
     allowance = max(0, run.parameters.get("allowDeletions", 0) - used)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from campussync.flows.sections.models import Batch, Holding, Key, Outline, Section
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 
 CANCELLED = "cancelled"
 _STATUSES = {"A": "active", "S": "stopped", "T": "tentative", "X": CANCELLED}
@@ -30,7 +30,7 @@ class Losses:
         return len(self.deleted) + len(self.emptied)
 
 
-def losses(current: Mapping[Key, Outline], held: Mapping[Key, Holding], settings: SectionSettings) -> Losses:
+def losses(current: Mapping[Key, Outline], held: Mapping[Key, Holding], settings: SectionsSettings) -> Losses:
     """A section leaves the target when PeopleSoft drops it, or moves it to a campus outside the filter.
 
     One that the target holds under such a campus is not ours to touch, so narrowing the filter deletes nothing.
@@ -47,7 +47,7 @@ def losses(current: Mapping[Key, Outline], held: Mapping[Key, Holding], settings
 
 
 def plan(
-    current: Mapping[Key, Section], held: Mapping[Key, Holding], settings: SectionSettings
+    current: Mapping[Key, Section], held: Mapping[Key, Holding], settings: SectionsSettings
 ) -> tuple[Batch, Losses]:
     lost = losses({key: outline(section) for key, section in current.items()}, held, settings)
     sections = {key: section for key, section in current.items() if settings.covers_campus(section.campus)}

@@ -48,7 +48,7 @@ class UniTimeSettings(Strict):
         return self
 
 
-class SectionSettings(Strict):
+class SectionsSettings(Strict):
     source: Secret
     target: Annotated[DatabaseSettings | UniTimeSettings, Field(discriminator="kind")]
     source_schema: SqlName | None = None

@@ -9,7 +9,7 @@ from campussync.core.steps import Outcome, Step
 from campussync.flows.sections import audit, store
 from campussync.flows.sections.models import Key, ResyncArguments
 from campussync.flows.sections.relay import Relay, take_turn
-from campussync.flows.sections.settings import SectionSettings
+from campussync.flows.sections.settings import SectionsSettings
 
 SPARE_SECONDS = 400
 """No batch begins with less of a function's time left."""
@@ -35,7 +35,7 @@ def sync(step: Step) -> Outcome:
 
 def resync(step: Step) -> Outcome:
     term = step.arguments(ResyncArguments).term
-    if not step.settings(SectionSettings).covers_term(term):
+    if not step.settings(SectionsSettings).covers_term(term):
         raise Halt(f"Term {term} is not among the `terms` of the configuration.")
 
     def turn(relay: Relay) -> bool:
@@ -63,7 +63,7 @@ def _take_turns(step: Step, turn: Callable[[Relay], bool]) -> Outcome:
     """Call `turn` under the lease until it has no more to do."""
     if step.run.parameters["allowDeletions"] and not (step.run.reason or step.run.is_dry):
         raise Halt("allowDeletions is a decision, so it needs a reason. Start the run from the command line.")
-    settings = step.settings(SectionSettings)
+    settings = step.settings(SectionsSettings)
     waiting_since = time.monotonic()
     while step.seconds_left() > SPARE_SECONDS:
         with take_turn(step, settings) as relay:

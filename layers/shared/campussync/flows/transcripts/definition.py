@@ -2,11 +2,11 @@
 
 from campussync.core.flow import Action, Flow
 from campussync.flows.transcripts import models, verdict
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 
 FLOW = Flow(
     name=models.FLOW,
-    settings=TranscriptSettings,
+    settings=TranscriptsSettings,
     actions={"send": Action(models.SendArguments, machine="transcripts")},
     settle=verdict.settle,
     forget=verdict.forget,

@@ -12,11 +12,11 @@ from campussync.flows.transcripts.courier import Courier
 from campussync.flows.transcripts.journal import Journal
 from campussync.flows.transcripts.lanes import Closure, Lanes
 from campussync.flows.transcripts.models import Job, SendArguments
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 
 
 def deliver(step: Step) -> Outcome:
-    settings, college = step.settings(TranscriptSettings), step.arguments(SendArguments).college
+    settings, college = step.settings(TranscriptsSettings), step.arguments(SendArguments).college
     systems.require_same(step.ledger, settings, pin=True)
     with leases.for_worker(step.ledger, store.lease_name(college), step.run.id) as lease:
         if lease is None:
@@ -26,7 +26,7 @@ def deliver(step: Step) -> Outcome:
         return steps.done() if asyncio.run(_deliver_page(step, lease, college, settings)) else steps.more()
 
 
-async def _deliver_page(step: Step, lease: Lease, college: str, settings: TranscriptSettings) -> bool:
+async def _deliver_page(step: Step, lease: Lease, college: str, settings: TranscriptsSettings) -> bool:
     page = step.event["page"]
     log = Journal(step, lease, college, settings)
     closures = _closures_in_force(step)

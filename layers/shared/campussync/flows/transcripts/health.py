@@ -10,7 +10,7 @@ from campussync.core.health import Finding, Need, Standing, examine, examine_sys
 from campussync.core.models import Arguments
 from campussync.flows.transcripts import systems
 from campussync.flows.transcripts.models import FLOW, SendArguments
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 
 
 def standing(call: Call, request: Arguments) -> Standing:
@@ -23,7 +23,7 @@ def standing(call: Call, request: Arguments) -> Standing:
 
 def doctor(call: Call, request: Arguments) -> list[Finding]:
     """Checks the token, the Exchange's list and the way to eTranscript. It sends no transcript."""
-    settings = call.configuration.settings(FLOW, TranscriptSettings)
+    settings = call.configuration.settings(FLOW, TranscriptsSettings)
     same_systems = partial(systems.require_same, call.ledger, settings, pin=False)
     return [
         examine_systems(FLOW, same_systems),
@@ -40,7 +40,7 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
     ]
 
 
-async def _list_a_page(settings: TranscriptSettings) -> None:
+async def _list_a_page(settings: TranscriptsSettings) -> None:
     # Imported here to keep the HTTP client out of every other operation's start-up.
     from campussync.core.paging import Cursor
     from campussync.flows.transcripts import services
@@ -51,7 +51,7 @@ async def _list_a_page(settings: TranscriptSettings) -> None:
         await connected.transfers(window).read(Cursor(size=1), 1)
 
 
-async def _reach_etranscript(settings: TranscriptSettings) -> None:
+async def _reach_etranscript(settings: TranscriptsSettings) -> None:
     from campussync.core.http import HttpClient
 
     async with HttpClient("eTranscript", timeout=10) as client:

@@ -12,7 +12,7 @@ from campussync.core.errors import Outage
 from campussync.core.leases import Lease
 from campussync.core.steps import Step
 from campussync.flows.transcripts.models import Job, State
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 from campussync.flows.transcripts.store import SQL, Items, as_json
 
 PATIENCE = 30
@@ -20,7 +20,7 @@ PATIENCE = 30
 
 
 class Journal:
-    def __init__(self, step: Step, lease: Lease, college: str, settings: TranscriptSettings) -> None:
+    def __init__(self, step: Step, lease: Lease, college: str, settings: TranscriptsSettings) -> None:
         self._step = step
         self._lease = lease
         self._items = Items(step.ledger, step.run.id)

@@ -16,7 +16,7 @@ from campussync.core.paging import Cursor
 from campussync.core.steps import Outcome, Step
 from campussync.flows.transcripts import rules, services, systems
 from campussync.flows.transcripts.models import SendArguments
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 from campussync.flows.transcripts.store import Items, lease_name
 
 MAX_ROWS = 5_000_000
@@ -38,7 +38,7 @@ class Listing(BaseModel):
 
 
 def fetch(step: Step) -> Outcome:
-    settings, window = step.settings(TranscriptSettings), step.arguments(SendArguments)
+    settings, window = step.settings(TranscriptsSettings), step.arguments(SendArguments)
     systems.require_same(step.ledger, settings, pin=False)
     with leases.for_worker(step.ledger, lease_name(window.college), step.run.id) as lease:
         if lease is None:
@@ -59,7 +59,7 @@ def fetch(step: Step) -> Outcome:
 
 
 async def _read(
-    step: Step, lease: Lease, listing: Listing, settings: TranscriptSettings, window: SendArguments
+    step: Step, lease: Lease, listing: Listing, settings: TranscriptsSettings, window: SendArguments
 ) -> None:
     items, zone = Items(step.ledger, step.run.id), ZoneInfo(step.configuration.site.timezone)
     async with services.connect(settings) as connected:

@@ -16,7 +16,7 @@ from campussync.core.models import Arguments, Text
 from campussync.flows.transcripts import health, systems
 from campussync.flows.transcripts.models import FLOW, IsoDate, MisCode
 from campussync.flows.transcripts.rules import sent_answer
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 
 SQL = load_queries(__file__, "operations")
 
@@ -69,7 +69,7 @@ def resolve(call: Call, request: ResolveArguments) -> dict[str, int]:
     if request.run_id:
         runs.get(call.ledger, request.run_id)
     if request.delivered:
-        answer = sent_answer(call.configuration.settings(FLOW, TranscriptSettings))
+        answer = sent_answer(call.configuration.settings(FLOW, TranscriptsSettings))
         change = {"state": "delivered", "answer": answer, "cause": "An operator confirmed that it arrived."}
     else:
         change = {"state": "failed", "cause": "An operator confirmed that it did not arrive."}
@@ -96,7 +96,7 @@ def disclosures(call: Call, request: DisclosureArguments) -> dict[str, Any]:
 
 def adopt(call: Call, request: Decision) -> dict[str, str]:
     """Accept the configured addresses as the same Exchange and eTranscript as before."""
-    addresses = systems.configured(call.configuration.settings(FLOW, TranscriptSettings))
+    addresses = systems.configured(call.configuration.settings(FLOW, TranscriptsSettings))
     with call.ledger.transaction():
         identities.adopt(call.ledger, FLOW, addresses)
         call.audit(request.reason, systems=addresses)

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from campussync.core.errors import CredentialsRefused, Halt
 from campussync.flows.transcripts.models import MIS_CODE, Listed, Result, SendArguments
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 
 if TYPE_CHECKING:
     from campussync.core.http import Reply
@@ -19,7 +19,7 @@ _FAILED_STATUSES = ("FAILED", "ERROR", "REJECTED")
 _YEAR_1973_IN_MILLISECONDS = 10**11
 
 
-def classify(row: Any, window: SendArguments, settings: TranscriptSettings, zone: ZoneInfo) -> Listed:
+def classify(row: Any, window: SendArguments, settings: TranscriptsSettings, zone: ZoneInfo) -> Listed:
     """Sendable, faulty, or outside what was asked for."""
     text = to_json(row)
     record, names = row if isinstance(row, dict) else {}, settings.fields
@@ -70,11 +70,11 @@ def _date(value: Any, zone: ZoneInfo) -> date | None:
     return None
 
 
-def sent_answer(settings: TranscriptSettings) -> str:
+def sent_answer(settings: TranscriptsSettings) -> str:
     return to_json({"status": settings.sent_statuses[0]}).decode()
 
 
-def interpret(reply: "Reply", settings: TranscriptSettings) -> Result:
+def interpret(reply: "Reply", settings: TranscriptsSettings) -> Result:
     """Judge a reply below 500. Raises Halt where no record could succeed, and this one had no effect."""
     body = reply.json()
     fields = body if isinstance(body, dict) else {}

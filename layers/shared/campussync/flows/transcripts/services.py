@@ -13,7 +13,7 @@ from campussync.core.paging import PagedResource
 from campussync.flows.transcripts.lanes import STRIKES_TO_CLOSE
 from campussync.flows.transcripts.models import Job, Result, SendArguments
 from campussync.flows.transcripts.rules import interpret
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 
 EXCHANGE_TIMEOUT = 30
 _JSON = {"Content-Type": "application/json"}
@@ -25,7 +25,7 @@ def idempotency_key(transfer_id: str) -> str:
 
 @dataclass
 class Services:
-    settings: TranscriptSettings
+    settings: TranscriptsSettings
     exchange: HttpClient
     etranscript: HttpClient
 
@@ -62,7 +62,7 @@ def _trouble(error: Unavailable | InDoubt) -> Result:
 
 
 @asynccontextmanager
-async def connect(settings: TranscriptSettings) -> AsyncIterator[Services]:
+async def connect(settings: TranscriptsSettings) -> AsyncIterator[Services]:
     credentials = ClientCredentials(settings.token_url, settings.client_id, settings.client_secret, settings.scope)
     async with (
         HttpClient("The Course Exchange", credentials, EXCHANGE_TIMEOUT) as exchange,

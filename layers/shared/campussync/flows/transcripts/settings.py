@@ -19,7 +19,7 @@ class RecordFields(Strict):
     status: Text = "status"
 
 
-class TranscriptSettings(Strict):
+class TranscriptsSettings(Strict):
     exchange_url: ServiceUrl
     etranscript_url: ServiceUrl
     token_url: ServiceUrl

@@ -6,15 +6,15 @@ Another Exchange may use the same ids for other students, and another eTranscrip
 from campussync.core import identities
 from campussync.core.database import Connection
 from campussync.flows.transcripts.models import FLOW
-from campussync.flows.transcripts.settings import TranscriptSettings
+from campussync.flows.transcripts.settings import TranscriptsSettings
 
 
-def configured(settings: TranscriptSettings) -> dict[str, str]:
+def configured(settings: TranscriptsSettings) -> dict[str, str]:
     return {
         "Course Exchange": identities.of_service(settings.exchange_url),
         "eTranscript service": identities.of_service(settings.etranscript_url),
     }
 
 
-def require_same(ledger: Connection, settings: TranscriptSettings, *, pin: bool) -> None:
+def require_same(ledger: Connection, settings: TranscriptsSettings, *, pin: bool) -> None:
     identities.require_same(ledger, FLOW, configured(settings), pin=pin)

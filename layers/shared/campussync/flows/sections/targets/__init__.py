@@ -8,7 +8,7 @@ from campussync.core import database
 from campussync.core.database import Connection
 from campussync.core.leases import Lease
 from campussync.flows.sections.models import Batch, Key, Written
-from campussync.flows.sections.settings import DatabaseSettings, SectionSettings
+from campussync.flows.sections.settings import DatabaseSettings, SectionsSettings
 from campussync.flows.sections.targets.holdings import Holdings
 
 DATABASE_NAME = "the scheduling database"
@@ -37,7 +37,7 @@ class Target(Protocol):
 
 
 @contextmanager
-def borrow(ledger: Connection, settings: SectionSettings) -> Iterator[Target]:
+def borrow(ledger: Connection, settings: SectionsSettings) -> Iterator[Target]:
     # Imported here, so that a site loads only the libraries of its own target.
     if isinstance(settings.target, DatabaseSettings):
         from campussync.flows.sections.targets.scheduling import SchedulingDatabase
