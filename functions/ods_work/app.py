@@ -5,7 +5,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from campussync.core import steps
-from campussync.flows.ods.rounds import plan, work
+from campussync.flows.ods.steps import plan, work
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> steps.Outcome:

@@ -6,7 +6,7 @@ from campussync import flows
 from campussync.cli import config
 from campussync.core import configuration, database, executions, steps
 from campussync.core.configuration import Configuration
-from campussync.flows.ods import rounds, snapshots, tasks
+from campussync.flows.ods import rounds, snapshots, store
 from campussync.local import samples
 from campussync.local.samples import ods as sample
 from campussync.operations import dispatch, lifecycle
@@ -56,7 +56,7 @@ class Site:
         while self.advance(run_id, action) not in ("done", "stop"):
             pass
         report = lifecycle.finish(self.ledger, run_id, None)
-        notes = " ".join(f"{note['subject']}: {note['note']}" for note in tasks.notes(self.ledger, run_id))
+        notes = " ".join(f"{note['subject']}: {note['note']}" for note in store.notes(self.ledger, run_id))
         details = "SELECT error_detail FROM runs WHERE id = %(id)s UNION SELECT detail FROM run_problems"
         detail = self.ledger.execute(details, {"id": run_id}).fetchall()
         return SimpleNamespace(**report, notes=notes, detail=detail)

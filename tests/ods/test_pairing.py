@@ -14,7 +14,7 @@ def clone(site, stack, new_database, role):
 
 def refuses(site):
     reports = [site.run(action) for action in ("restage", "reload", "refresh", "verify")]
-    return all(report.status == "held" and "`campussync ods adopt`" in report.errorMessage for report in reports)
+    return all(report.status == "held" and "`campussync ods adopt" in report.errorMessage for report in reports)
 
 
 @pytest.mark.parametrize("role", ["source", "target"])

@@ -4,13 +4,13 @@ from functools import lru_cache
 from typing import Any
 
 from campussync.core.database import Connection, records
-from campussync.flows.ods import store
+from campussync.flows.ods import registry
 from campussync.flows.ods.settings import OdsSettings
 
 
 def describe(target: Connection, settings: OdsSettings) -> list[dict[str, Any]]:
     names = [*settings.tables, *settings.definitions]
-    rows = records(target.execute(store.SQL["catalog"], {"names": names})) if store.is_installed(target) else []
+    rows = records(target.execute(registry.SQL["catalog"], {"names": names})) if registry.is_installed(target) else []
     tables = {row["name"]: {c["name"].lower(): c for c in row["columns"]} for row in rows if row["kind"] == "table"}
     entries = []
     for row in rows:

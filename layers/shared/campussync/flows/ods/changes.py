@@ -8,12 +8,12 @@ from psycopg import errors
 from campussync.core.database import Connection, one
 from campussync.core.dialects import Handle
 from campussync.core.leases import Lease
-from campussync.flows.ods import relations, rules, store
+from campussync.flows.ods import registry, relations, rules
 from campussync.flows.ods.job import Job
 from campussync.flows.ods.models import Outdated, Shape
 from campussync.flows.ods.relations import names, quote
 from campussync.flows.ods.sources import Rows
-from campussync.flows.ods.tasks import Task
+from campussync.flows.ods.store import Task
 
 EXISTS = "campussync_exists"
 _MOST_HANDLES = 200_000
@@ -45,9 +45,9 @@ def refresh(job: Job, task: Task) -> None:
                 job.count(upserted=written.upserted, deleted=written.deleted)
         except Outdated as outdated:
             with job.writing(lease):
-                store.want_reload(job.target, shape.name, str(outdated))
+                registry.want_reload(job.target, shape.name, str(outdated))
             raise
-        job.target.execute(store.SQL["mark_fresh"], {"names": [shape.name], "at": started})
+        job.target.execute(registry.SQL["mark_fresh"], {"names": [shape.name], "at": started})
 
 
 def drain(job: Job, lease: Lease, shape: Shape, load_id: str | None = None) -> Iterator[Written]:
@@ -104,7 +104,7 @@ def receive(target: Connection, shape: Shape, rows: Rows, *, with_existence: boo
 def write(target: Connection, shape: Shape, load_id: str | None = None) -> Written:
     """Make the table agree with pg_temp.batch, and keep the books."""
     if load_id:
-        written = _write(target, shape, store.shadow(shape.name), None)
+        written = _write(target, shape, registry.shadow(shape.name), None)
         query = "UPDATE campussync_ods.chunks SET rows = rows + %s WHERE load_id = %s AND number = 0"
         target.execute(query, [written.growth, load_id])
         return written
@@ -113,13 +113,13 @@ def write(target: Connection, shape: Shape, load_id: str | None = None) -> Writt
     [feeds_composites] = one(target.execute(query, [shape.name]))
     table = quote(shape.schema, shape.table)
     try:
-        written = _write(target, shape, table, store.mlog(shape.name) if feeds_composites else None)
+        written = _write(target, shape, table, registry.mlog(shape.name) if feeds_composites else None)
     except errors.UniqueViolation:
         raise Outdated("its changes could not be applied one by one, for a unique index in the ODS") from None
     query = "UPDATE campussync_ods.tables SET row_count = row_count + %s WHERE name = %s"
     target.execute(query, [written.growth, shape.name])
     if written.upserted or written.deleted:
-        store.note_change(target, shape.name, table)
+        registry.note_change(target, shape.name, table)
     return written
 
 

@@ -9,12 +9,12 @@ from campussync.core import failures
 from campussync.core.database import Connection, load_queries, one
 from campussync.core.errors import Hold
 from campussync.core.leases import Lease
-from campussync.flows.ods import relations, replacing, store, tasks
+from campussync.flows.ods import registry, relations, replacing, store
 from campussync.flows.ods.composite_files import CHANGED, Composite
 from campussync.flows.ods.job import Job, is_refusal
 from campussync.flows.ods.models import Copy, digest, slug
 from campussync.flows.ods.relations import literal, quote
-from campussync.flows.ods.tasks import Task
+from campussync.flows.ods.store import Task
 
 SQL = load_queries(__file__, "composites")
 SUBJECT = "composites"
@@ -37,7 +37,7 @@ class Derived:
     @property
     def touched(self) -> str:
         """The table of keys that wait to be recomputed."""
-        return f"{store.SCHEMA}.keys_{slug(self.name)}"
+        return f"{registry.SCHEMA}.keys_{slug(self.name)}"
 
     @property
     def unloaded(self) -> list[str]:
@@ -50,7 +50,7 @@ class Derived:
 
 def survey(job: Job) -> list[Derived]:
     definitions = job.settings.definitions
-    copies = store.copies(job.target, [table for each in definitions.values() for table in each.tables])
+    copies = registry.copies(job.target, [table for each in definitions.values() for table in each.tables])
     versions: dict[str, str | None] = dict(job.target.execute(SQL["versions"]).fetchall())
     return [
         Derived(name, each, {t: copies[t] for t in each.tables if t in copies}, versions.get(name) == each.version)
@@ -87,7 +87,7 @@ def derive(job: Job, task: Task) -> None:
                 moments = [freshness.get(table) for table in composite.definition.tables]
                 oldest = min(filter(None, moments), default=None)
                 job.target.execute(SQL["mark_fresh"], {"name": composite.name, "at": oldest})
-                tasks.clear_troubles(job.step.ledger, job.step.run.id, [composite.name])
+                store.clear_troubles(job.step.ledger, job.step.run.id, [composite.name])
             finished.append(composite.name)
 
 
@@ -97,21 +97,21 @@ def _map_changes(job: Job, lease: Lease, built: list[Derived]) -> None:
     if not target.execute("SELECT FROM campussync_ods.changes WHERE NOT mapped LIMIT 1").rowcount:
         return
     bases = [copy for composite in built for copy in composite.bases.values() if copy.exists]
-    with job.writing(lease, one_moment(name for copy in bases for name in (copy.relation, store.mlog(copy.name)))):
+    with job.writing(lease, one_moment(name for copy in bases for name in (copy.relation, registry.mlog(copy.name)))):
         _use_site_time(job)
         changed: dict[str, bool] = dict(target.execute(SQL["take_changes"]).fetchall())
-        fed = [table for table in changed if relations.exists(target, store.mlog(table))]
-        fed = [table for table in fed if relations.has_rows(target, store.mlog(table))]
+        fed = [table for table in changed if relations.exists(target, registry.mlog(table))]
+        fed = [table for table in fed if relations.has_rows(target, registry.mlog(table))]
         for table in fed:  # Its size swings too fast for autovacuum, and the mappings' plans depend on it.
-            first_column = replacing.columns_of(target, store.mlog(table))[0][0]
-            target.execute(f"ANALYZE (SKIP_LOCKED) {store.mlog(table)} ({quote(first_column)})")
+            first_column = replacing.columns_of(target, registry.mlog(table))[0][0]
+            target.execute(f"ANALYZE (SKIP_LOCKED) {registry.mlog(table)} ({quote(first_column)})")
         for composite in built:
             for table in changed.keys() & set(composite.definition.tables):
                 if why := "was reloaded" if changed[table] else _map(job, composite, table):
                     query = "INSERT INTO campussync_ods.rebuilds VALUES (%s, %s)"
                     target.execute(query, [composite.name, f"{table} {why}"])
         for table in fed:
-            target.execute(f"DELETE FROM {store.mlog(table)}")
+            target.execute(f"DELETE FROM {registry.mlog(table)}")
 
 
 def _map(job: Job, composite: Derived, table: str) -> str | None:
@@ -121,7 +121,7 @@ def _map(job: Job, composite: Derived, table: str) -> str | None:
     try:
         with job.target.transaction():
             job.target.execute(f"""
-                WITH {CHANGED} AS NOT MATERIALIZED (SELECT * FROM {store.mlog(table)})
+                WITH {CHANGED} AS NOT MATERIALIZED (SELECT * FROM {registry.mlog(table)})
                 INSERT INTO {composite.touched} SELECT DISTINCT * FROM ({composite.definition.mappings[table]}) AS keys
             """)
     except psycopg.Error as error:
@@ -177,20 +177,20 @@ def _rebuild(job: Job, composite: Derived) -> None:
     """Where the columns are as before, only the rows that differ are written, and no reader has to wait."""
     target, name, relation, definition = job.target, composite.name, composite.relation, composite.definition
     registered = target.execute("SELECT FROM campussync_ods.composites WHERE name = %s", [name]).rowcount > 0
-    store.require_ours(target, name, relation, registered=registered)
+    registry.require_ours(target, name, relation, registered=registered)
     target.execute("DELETE FROM campussync_ods.rebuilds WHERE composite = %s", [name])
     rows = compute(job, composite)
     if not relations.exists(target, relation):
-        store.create_schema(target, job.settings.composite_schema)
+        registry.create_schema(target, job.settings.composite_schema)
         target.execute(f"CREATE TABLE {relation} AS TABLE pg_temp.wanted")
-        store.add_mark(target, name, relation)
+        registry.add_mark(target, name, relation)
     elif replacing.columns_of(target, relation) == replacing.columns_of(target, "pg_temp.wanted"):
         relations.differences(target, relation, "pg_temp.wanted")
         relations.mend(target, relation, "pg_temp.wanted")
     else:
-        target.execute(f"CREATE TABLE {store.shadow(name)} AS TABLE pg_temp.wanted")
-        store.add_mark(target, name, store.shadow(name))
-        replacing.replace(target, job.settings.composite_schema, definition.name, store.shadow(name))
+        target.execute(f"CREATE TABLE {registry.shadow(name)} AS TABLE pg_temp.wanted")
+        registry.add_mark(target, name, registry.shadow(name))
+        replacing.replace(target, job.settings.composite_schema, definition.name, registry.shadow(name))
     _ensure_index(target, relation, definition.key)
     for table, columns in definition.indexes:
         _ensure_index(target, composite.bases[table].relation, columns)
@@ -202,7 +202,7 @@ def _rebuild(job: Job, composite: Derived) -> None:
         ANALYZE {relation}
     """)
     target.execute(SQL["built"], {"name": name, "version": definition.version, "rows": rows})
-    store.note_change(target, name, relation, mapped=True)
+    registry.note_change(target, name, relation, mapped=True)
 
 
 def _ensure_index(target: Connection, relation: str, columns: tuple[str, ...]) -> None:
@@ -240,5 +240,5 @@ def _recompute(target: Connection, composite: Derived, limit: int) -> int:
     growth += target.execute(f"INSERT INTO {relation} {cheapest}").rowcount
     query = "UPDATE campussync_ods.composites SET row_count = row_count + %s WHERE name = %s"
     target.execute(query, [growth, composite.name])
-    store.note_change(target, composite.name, relation, mapped=True)
+    registry.note_change(target, composite.name, relation, mapped=True)
     return keys

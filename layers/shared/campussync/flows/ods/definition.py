@@ -1,5 +1,7 @@
+"""The ODS flow: its runs and its schedules."""
+
 from campussync.core.flow import Action, Flow, Schedule
-from campussync.flows.ods import models, tasks
+from campussync.flows.ods import models, verdict
 from campussync.flows.ods.settings import OdsSettings
 
 
@@ -16,14 +18,14 @@ FLOW = Flow(
     name=models.FLOW,
     settings=OdsSettings,
     actions={
-        "restage": Action(models.Selection, machine="ods-restage"),
-        "reload": Action(models.Selection, machine="ods-reload"),
-        "adopt": Action(models.Rehearsable, machine="ods-reload"),
-        "refresh": Action(models.Selection, machine="ods-refresh"),
-        "verify": Action(models.Verification, machine="ods-verify"),
-        "snapshot": Action(models.Rehearsable, machine="ods-snapshot"),
-        "restore": Action(models.Restoration, machine="ods-snapshot"),
+        "restage": Action(models.TableArguments, machine="ods-restage"),
+        "reload": Action(models.TableArguments, machine="ods-reload"),
+        "adopt": Action(models.AdoptArguments, machine="ods-reload"),
+        "refresh": Action(models.TableArguments, machine="ods-refresh"),
+        "verify": Action(models.VerifyArguments, machine="ods-verify"),
+        "snapshot": Action(models.SnapshotArguments, machine="ods-snapshot"),
+        "restore": Action(models.RestoreArguments, machine="ods-snapshot"),
     },
-    settle=tasks.settle,
+    settle=verdict.settle,
     schedules=_schedules,
 )

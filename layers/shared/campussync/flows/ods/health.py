@@ -7,9 +7,9 @@ from campussync.core import database
 from campussync.core.calls import Call
 from campussync.core.database import one
 from campussync.core.errors import Halt
-from campussync.core.health import Finding, Hit, Need, SearchArguments, Standing, examine
+from campussync.core.health import Finding, Hit, Need, SearchArguments, Standing, examine, examine_systems
 from campussync.core.models import Arguments
-from campussync.flows.ods import catalog, replacing, rules, snapshots, sources, store
+from campussync.flows.ods import catalog, registry, replacing, rules, snapshots, sources
 from campussync.flows.ods.models import FLOW
 from campussync.flows.ods.pairing import Pair
 from campussync.flows.ods.relations import quote
@@ -57,7 +57,6 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
     """Checks both logins, their rights, the tables and their capture. It changes nothing."""
     settings = call.configuration.settings(FLOW, OdsSettings)
     probes: dict[str, tuple[Callable[[OdsSettings], str | None], str]] = {
-        "The source and the ODS belong together": (partial(_pairing, call), "Check ods.source and ods.target."),
         "The source's tables can be read": (_tables, "Correct ods.tables and ods.exclude, or grant the rights."),
         "Capture is installed": (_capture, "Run `campussync ods restage`, or have a DBA run `ods capture-sql`."),
         "No log is left unread": (_leftovers, "Run what `campussync ods capture-sql --remove TABLE` prints."),
@@ -65,7 +64,8 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
         "Views can be carried over": (_views, "Run GRANT that role TO the ODS's login."),
         "Snapshots": (_snapshots, "Check [ods.snapshots]."),
     }
-    return [examine(check, partial(probe, settings), fix) for check, (probe, fix) in probes.items()]
+    findings = [examine_systems(FLOW, partial(_pairing, call, settings))]
+    return findings + [examine(check, partial(probe, settings), fix) for check, (probe, fix) in probes.items()]
 
 
 def _pairing(call: Call, settings: OdsSettings) -> None:
@@ -103,14 +103,14 @@ def _leftovers(settings: OdsSettings) -> None:
 def _target(settings: OdsSettings) -> None:
     query = "SELECT has_database_privilege(current_database(), %s)"
     with database.borrow(settings.target, "the ODS") as target:
-        for right in ("TEMPORARY", *(() if store.is_installed(target) else ("CREATE",))):
+        for right in ("TEMPORARY", *(() if registry.is_installed(target) else ("CREATE",))):
             if not one(target.execute(query, [right]))[0]:
                 raise Halt(f"The ODS's login lacks {right}.")
 
 
 def _views(settings: OdsSettings) -> None:
     with database.borrow(settings.target, "the ODS") as target:
-        tables = [copy.relation for copy in store.copies(target, settings.tables).values()]
+        tables = [copy.relation for copy in registry.copies(target, settings.tables).values()]
         tables += [quote(*name.split(".")) for name in settings.definitions]
         views = [view for view in replacing.views_on(target, tables) if view.direct or view.materialized]
         for view in {view.owner: view for view in views}.values():

@@ -14,7 +14,7 @@ from campussync.core.dialects import Rejected
 from campussync.core.errors import Hold
 from campussync.core.leases import Lease
 from campussync.core.steps import Step
-from campussync.flows.ods import relations, rules, sources, store, tasks
+from campussync.flows.ods import registry, relations, rules, sources, store
 from campussync.flows.ods.models import Copy, Later, Shape
 from campussync.flows.ods.pairing import Mismatch, Pair
 from campussync.flows.ods.settings import OdsSettings
@@ -42,11 +42,11 @@ class Job:
 
     def look_at(self, name: str) -> tuple[Shape, Copy | None]:
         """The table at the source and in the ODS. Raises Hold if it may not be touched."""
-        shape, copy = self.reader.describe([name]).get(name), store.copies(self.target, [name]).get(name)
+        shape, copy = self.reader.describe([name]).get(name), registry.copies(self.target, [name]).get(name)
         if why := rules.hold(shape, copy, self.settings.excluded_from(name)):
             raise Hold(why)
         assert shape
-        store.require_ours(self.target, name, relations.quote(shape.schema, shape.table), registered=bool(copy))
+        registry.require_ours(self.target, name, relations.quote(shape.schema, shape.table), registered=bool(copy))
         return shape, copy
 
     @contextmanager
@@ -90,8 +90,8 @@ class Job:
     def count(self, **counts: int) -> None:
         runs.add_counts(self.step.ledger, self.step.run.id, counts)
 
-    def note(self, subject: str, text: str, kind: tasks.NoteKind = "note", detail: str | None = None) -> None:
-        tasks.note(self.step.ledger, self.step.run, subject, text, kind, detail)
+    def note(self, subject: str, text: str, kind: store.NoteKind = "note", detail: str | None = None) -> None:
+        store.note(self.step.ledger, self.step.run, subject, text, kind, detail)
 
     def note_replacements(self) -> None:
         while self.reader.replaced:

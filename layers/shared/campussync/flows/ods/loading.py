@@ -8,12 +8,12 @@ from psycopg.types.json import Jsonb
 
 from campussync.core.database import Connection, one
 from campussync.core.leases import Lease
-from campussync.flows.ods import changes, relations, replacing, rules, store, tasks
+from campussync.flows.ods import changes, registry, relations, replacing, rules, store
 from campussync.flows.ods.job import Job
 from campussync.flows.ods.models import Copy, Later, Outdated, Shape
+from campussync.flows.ods.registry import SQL
 from campussync.flows.ods.relations import literal, quote
-from campussync.flows.ods.store import SQL
-from campussync.flows.ods.tasks import Task
+from campussync.flows.ods.store import Task
 
 _INDEX_AFTERWARDS_UP_TO = 4 * 2**30
 """Building an index at the end is faster, but cannot be split, so larger tables are indexed as they fill."""
@@ -29,7 +29,7 @@ def restage(job: Job, task: Task) -> None:
             if why is None:
                 _comment(job.target, shape, copy.relation)
             elif copy.load_fingerprint != shape.fingerprint:
-                store.want_reload(job.target, shape.name, why)
+                registry.want_reload(job.target, shape.name, why)
         job.count(tables=1, staged=int(bool(why)))
 
 
@@ -39,14 +39,14 @@ def prepare(job: Job, task: Task) -> None:
         shape, copy = _stage(job, lease, task.subject)
         load = {"name": shape.name, "fingerprint": shape.fingerprint, "run": job.step.run.id}
         load_id = copy.load_id
-        if copy.load_fingerprint != shape.fingerprint or not relations.exists(job.target, store.shadow(shape.name)):
+        if copy.load_fingerprint != shape.fingerprint or not relations.exists(job.target, registry.shadow(shape.name)):
             why, load_id = rules.reload_reason(shape, copy, captured=True), None
             if job.step.run.action == "refresh":
                 if why is None:
                     return  # Another run has reloaded it since this one looked.
                 job.note(shape.name, f"Reloading it, because {why}.")
             with job.writing(lease):
-                store.want_reload(job.target, shape.name, why or "a reload was asked for")
+                registry.want_reload(job.target, shape.name, why or "a reload was asked for")
             changes.discard_log(job, lease, shape)
         with job.writing(lease):
             load_id = load_id or _begin_load(job, shape, copy)
@@ -63,14 +63,14 @@ def _stage(job: Job, lease: Lease, name: str) -> tuple[Shape, Copy]:
             raise Outdated("it changed at the source while its capture was being installed")
     relation = quote(shape.schema, shape.table)
     if copy is None or not copy.exists or copy.relation != relation:
-        store.create_schema(job.target, shape.schema)  # Apart, as only a new transaction is sure to see another's.
+        registry.create_schema(job.target, shape.schema)  # Apart, as only a new transaction is sure to see another's.
         with job.writing(lease):
             _create(job.target, shape, relation)
-            store.add_mark(job.target, name, relation)
+            registry.add_mark(job.target, name, relation)
             _add_key(job.target, shape, relation)
             _create_mlog(job.target, shape)
             job.target.execute(SQL["register"], {"name": name, "relation": relation, "excluded": Jsonb(shape.excluded)})
-    return shape, store.copies(job.target, [name])[name]
+    return shape, registry.copies(job.target, [name])[name]
 
 
 def _create(target: Connection, shape: Shape, relation: str) -> None:
@@ -91,12 +91,12 @@ def _add_key(target: Connection, shape: Shape, relation: str) -> None:
 
 
 def _create_mlog(target: Connection, shape: Shape) -> None:
-    mlog = store.mlog(shape.name)
+    mlog = registry.mlog(shape.name)
     target.execute(f"DROP TABLE IF EXISTS {mlog}; CREATE TABLE {mlog} ({relations.definitions(shape.columns)})")
 
 
 def _begin_load(job: Job, shape: Shape, copy: Copy) -> str:
-    load_id, shadow = secrets.token_hex(8), store.shadow(shape.name)
+    load_id, shadow = secrets.token_hex(8), registry.shadow(shape.name)
     _create(job.target, shape, shadow)
     job.target.execute(f"ALTER TABLE {shadow} SET (autovacuum_enabled = false)")  # It would only be in the way.
     for column in shape.key:  # Or adding the key would read the whole table once more, to look for nulls.
@@ -117,7 +117,7 @@ def copy_chunks(job: Job, task: Task) -> None:
         if len(task.place["chunks"]) == 1:
             return
         del task.place["chunks"][0]
-        tasks.save(job.step.ledger, task, done=1)
+        store.save(job.step.ledger, task, done=1)
         job.pause()
 
 
@@ -131,7 +131,7 @@ def _copy_chunk(job: Job, name: str, load_id: str, number: int) -> None:
     with job.writing(None):
         if ends := job.target.execute(SQL["claim_chunk"], {"load": load_id, "number": number}).fetchone():
             with job.reader.reading(shape):
-                rows = relations.copy_in(job.target, store.shadow(shape.name), job.reader.rows(shape, *ends))
+                rows = relations.copy_in(job.target, registry.shadow(shape.name), job.reader.rows(shape, *ends))
             query = "UPDATE campussync_ods.chunks SET rows = %s WHERE load_id = %s AND number = %s"
             job.target.execute(query, [rows, load_id, number])
 
@@ -149,18 +149,18 @@ def swap(job: Job, task: Task) -> None:
             _complete(job, lease, task, shape, copy)
         except Outdated as outdated:
             with job.writing(lease):
-                store.want_reload(job.target, shape.name, str(outdated))
+                registry.want_reload(job.target, shape.name, str(outdated))
             raise
         job.pair.acknowledge()  # A source that is restored to before this moment no longer matches.
         with job.writing(lease):
-            store.require_ours(job.target, shape.name, copy.relation, registered=True)
-            store.add_mark(job.target, shape.name, store.shadow(shape.name))
-            job.target.execute(f"ALTER TABLE {store.shadow(shape.name)} RESET (autovacuum_enabled)")
-            lost = replacing.replace(job.target, shape.schema, shape.table, store.shadow(shape.name))
+            registry.require_ours(job.target, shape.name, copy.relation, registered=True)
+            registry.add_mark(job.target, shape.name, registry.shadow(shape.name))
+            job.target.execute(f"ALTER TABLE {registry.shadow(shape.name)} RESET (autovacuum_enabled)")
+            lost = replacing.replace(job.target, shape.schema, shape.table, registry.shadow(shape.name))
             _create_mlog(job.target, shape)
             load = {"name": shape.name, "load_id": copy.load_id, "key": [column.name for column in shape.key]}
             [rows] = one(job.target.execute(SQL["end_load"], load))
-            store.note_change(job.target, shape.name, copy.relation, reloaded=True)
+            registry.note_change(job.target, shape.name, copy.relation, reloaded=True)
         job.count(upserted=rows, reloaded=1)
         for index in lost:
             job.note(shape.name, f"The index {index} is gone, with a column that it covered.")
@@ -168,7 +168,7 @@ def swap(job: Job, task: Task) -> None:
 
 def _complete(job: Job, lease: Lease, task: Task, shape: Shape, copy: Copy) -> None:
     """Index the new table, replay the log into it, and wait until every reader would see it whole."""
-    shadow = store.shadow(shape.name)
+    shadow = registry.shadow(shape.name)
     with job.writing(lease):
         _add_key(job.target, shape, shadow)
     job.pause()

@@ -30,20 +30,27 @@ DatabaseName = Annotated[
 ]
 
 
-class Rehearsable(Arguments):
+class TableArguments(Arguments):
+    """Of a restage, a reload or a refresh."""
+
+    tables: list[TableName] = Field(default=[])
+    """None means all."""
     dry_run: bool = False
 
 
-class Selection(Rehearsable):
-    tables: list[TableName] = Field(default=[])
-    """None means all."""
-
-
-class Verification(Selection):
+class VerifyArguments(TableArguments):
     repair: bool = False
 
 
-class Restoration(Rehearsable):
+class AdoptArguments(Arguments):
+    dry_run: bool = False
+
+
+class SnapshotArguments(Arguments):
+    dry_run: bool = False
+
+
+class RestoreArguments(SnapshotArguments):
     snapshot: Text | None = None
     to: DatabaseName | None = None
 
@@ -116,6 +123,25 @@ class Copy:
     is_altered: bool
     """Someone has changed its columns in the ODS."""
     added_columns: list[str]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the ODS records of its source."""
+
+    consumer: str
+    source: str
+    target: str
+    confirmed: int
+    sent: int
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """What the source records of its ODS."""
+
+    id: str
+    acknowledged: int
 
 
 class Later(Exception):

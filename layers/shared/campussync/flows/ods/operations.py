@@ -7,12 +7,12 @@ from pydantic import Field
 from campussync.core import database, runs
 from campussync.core.calls import Call
 from campussync.core.models import Arguments, Text
-from campussync.flows.ods import catalog, health, rules, snapshots, sources, tasks
+from campussync.flows.ods import catalog, health, rules, snapshots, sources, store
 from campussync.flows.ods.models import FLOW, TableName
 from campussync.flows.ods.settings import OdsSettings
 
 
-class TablesArguments(Arguments):
+class NamesArguments(Arguments):
     tables: list[TableName] = Field(default=[])
 
 
@@ -24,17 +24,17 @@ def _settings(call: Call) -> OdsSettings:
     return call.configuration.settings(FLOW, OdsSettings)
 
 
-def tables(call: Call, request: TablesArguments) -> list[str]:
+def tables(call: Call, request: NamesArguments) -> list[str]:
     """The configured tables, or those of them that are named. A name that is not configured is refused."""
     return _settings(call).chosen(request.tables)
 
 
 def notes(call: Call, request: NotesArguments) -> list[dict[str, Any]]:
     """What a run has to say about each table, composite or snapshot: why it was reloaded, rebuilt or held."""
-    return tasks.notes(call.ledger, runs.get(call.ledger, request.run_id).id)
+    return store.notes(call.ledger, runs.get(call.ledger, request.run_id).id)
 
 
-def capture_sql(call: Call, request: TablesArguments) -> dict[str, Any]:
+def capture_sql(call: Call, request: NamesArguments) -> dict[str, Any]:
     """The statements that `install` capture at the source and those that `remove` it, and both as `scripts`."""
     settings = _settings(call)
     with sources.borrow(settings) as reader:

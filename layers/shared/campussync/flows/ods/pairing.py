@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from campussync.core import identities
 from campussync.core.database import Connection
 from campussync.core.dialects import Handle
-from campussync.core.errors import Halt, Hold
-from campussync.flows.ods import relations, store
-from campussync.flows.ods.models import FLOW, Shape
-from campussync.flows.ods.sources import Consumer, SourceReader
+from campussync.core.errors import Hold
+from campussync.flows.ods import registry, rules, systems
+from campussync.flows.ods.models import FLOW, Origin, Shape
+from campussync.flows.ods.sources import SourceReader
 
-_ADOPT = "campussync ods adopt"
+_ADOPT = "campussync ods adopt --reason ..."
 
 
 class Mismatch(Hold):
@@ -20,29 +20,6 @@ class Mismatch(Hold):
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{what} Correct the configuration or, if this is intended, run `{_ADOPT}`.")
-
-
-@dataclass(frozen=True)
-class Origin:
-    consumer: str
-    source: str
-    target: str
-    confirmed: int
-    sent: int
-
-
-def fault(before: Origin | None, consumer: Consumer | None, after: Origin | None) -> str | None:
-    """Why the two do not belong together. The ODS is read before and after the source, as others may be at work."""
-    if consumer is None:
-        forgotten = before and before.confirmed
-        return "The source has no record of this ODS: it was restored, or lost its capture." if forgotten else None
-    if after is None or consumer.id != after.consumer:
-        return "The source's logs belong to another ODS."
-    if before and consumer.acknowledged < before.confirmed:
-        return "The source is behind what this ODS has had from it: it was restored, or is a clone."
-    if consumer.acknowledged > after.sent:
-        return "The source has purged changes that this ODS never had: the ODS was restored, or is a clone."
-    return None
 
 
 @dataclass
@@ -54,39 +31,38 @@ class Pair:
 
     def check(self) -> None:
         """Raise unless they belong together, or are both new. It writes nothing."""
-        found = self._identities()
-        identities.require_same(self.ledger, FLOW, found, pin=False)
+        found = systems.require_same(self.ledger, self.reader, self.target, pin=False)
         before, consumer, after = self._origin(), self.reader.consumer(), self._origin()
         if after and after.source != found["source"]:
             raise Mismatch(f"The source is now {found['source']}, but this ODS was loaded from {after.source}.")
         if after and after.target != found["target"]:
             raise Mismatch(f"This ODS is a clone or a restored copy of {after.target}.")
-        if why := fault(before, consumer, after):
+        if why := rules.mismatch(before, consumer, after):
             raise Mismatch(why)
         self.consumer = after.consumer if after and consumer else ""
 
     def join(self) -> None:
         """After `check`: introduce them if they are new, and move on a step, which any earlier clone will lack."""
-        found = self._identities()
         if not self.consumer:
-            store.install(self.target)
+            found = systems.configured(self.reader, self.target)
+            registry.install(self.target)
             query = "INSERT INTO campussync_ods.origin (consumer, source, target) VALUES (%s, %s, %s)"
             self.target.execute(f"{query} ON CONFLICT DO NOTHING", [secrets.token_hex(16), *found.values()])
             origin = self._origin()
             assert origin
             self.reader.enrol(origin.consumer, replace=False)
             self.check()
-        identities.require_same(self.ledger, FLOW, found, pin=True)
+        systems.require_same(self.ledger, self.reader, self.target, pin=True)
         self.acknowledge()
 
     def adopt(self) -> None:
         """Make them a pair, whatever they were. The old consumer is shut out before any table is read."""
-        found, consumer = self._identities(), secrets.token_hex(16)
-        store.install(self.target)
+        found, consumer = systems.configured(self.reader, self.target), secrets.token_hex(16)
+        registry.install(self.target)
         self.reader.enrol(consumer, replace=True)
         with self.target.transaction():
-            self.target.execute(store.SQL["adopt"], {"consumer": consumer, **found})
-            self.target.execute(store.SQL["forget_loads"])
+            self.target.execute(registry.SQL["adopt"], {"consumer": consumer, **found})
+            self.target.execute(registry.SQL["forget_loads"])
         identities.adopt(self.ledger, FLOW, found)
 
     def confirm(self) -> None:
@@ -107,13 +83,7 @@ class Pair:
         query = "UPDATE campussync_ods.origin SET confirmed = greatest(confirmed, %s) WHERE consumer = %s"
         self.target.execute(query, [position[1], self.consumer])
 
-    def _identities(self) -> dict[str, str]:
-        found = {"source": self.reader.identity(), "target": relations.identity(self.target)}
-        if found["source"] == found["target"]:
-            raise Halt("ods.source and ods.target are the same database.")
-        return found
-
     def _origin(self) -> Origin | None:
         query = "SELECT consumer, source, target, confirmed, sent FROM campussync_ods.origin"
-        row = self.target.execute(query).fetchone() if store.is_installed(self.target) else None
+        row = self.target.execute(query).fetchone() if registry.is_installed(self.target) else None
         return Origin(*row) if row else None

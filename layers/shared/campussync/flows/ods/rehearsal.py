@@ -1,7 +1,7 @@
 """A dry run: says what a run would do to each table, and writes to neither database."""
 
 from campussync.core.errors import Hold
-from campussync.flows.ods import relations, rules, store
+from campussync.flows.ods import registry, relations, rules
 from campussync.flows.ods.job import Job
 from campussync.flows.ods.models import Copy, Shape
 
@@ -14,14 +14,16 @@ def rehearse(job: Job) -> None:
         job.note("source", f"Would make {pair}, and shut out any other ODS.")
     else:
         job.pair.check()
-    shapes, copies = job.reader.describe(job.tables), store.copies(job.target, job.tables)
+    shapes, copies = job.reader.describe(job.tables), registry.copies(job.target, job.tables)
     for name in job.tables:
         shape, copy = shapes.get(name), copies.get(name)
         if why := rules.hold(shape, copy, job.settings.excluded_from(name)):
             job.note(name, why, "held")
         elif shape:
             try:
-                store.require_ours(job.target, name, relations.quote(shape.schema, shape.table), registered=bool(copy))
+                registry.require_ours(
+                    job.target, name, relations.quote(shape.schema, shape.table), registered=bool(copy)
+                )
             except Hold as hold:
                 job.set_aside(name, hold)
             else:

@@ -11,7 +11,7 @@ from psycopg import errors
 
 from campussync.core.database import Connection, load_queries
 from campussync.core.errors import Hold
-from campussync.flows.ods import relations, store
+from campussync.flows.ods import registry, relations
 from campussync.flows.ods.models import slug
 from campussync.flows.ods.relations import quote
 
@@ -121,7 +121,7 @@ def _drop_other_indexes(target: Connection, successor: str, wanted: set[str]) ->
     """Their originals were dropped while the table was being copied."""
     for _, index, *_ in target.execute(SQL["indexes"], {"relation": successor}).fetchall():
         if index not in wanted:
-            target.execute(f"DROP INDEX {quote(store.SCHEMA, index)}")
+            target.execute(f"DROP INDEX {quote(registry.SCHEMA, index)}")
 
 
 def _name_indexes(

@@ -10,10 +10,10 @@ from campussync.core import runs, steps
 from campussync.core.dialects import Rejected
 from campussync.core.errors import Halt, Hold, Outage
 from campussync.core.steps import Outcome, Step
-from campussync.flows.ods import changes, composites, loading, rehearsal, rules, store, tasks, verifying, views
+from campussync.flows.ods import changes, composites, loading, registry, rehearsal, rules, store, verifying, views
 from campussync.flows.ods.job import Job, OutOfTime, begin, is_busy
 from campussync.flows.ods.models import Later, Outdated
-from campussync.flows.ods.tasks import Order, Task
+from campussync.flows.ods.store import Order, Task
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def _every_table(job: Job) -> list[Order]:
 def _tables_with_news(job: Job) -> list[Order]:
     """A few queries in all, however many tables are idle."""
     started = job.now()
-    shapes, copies = job.reader.describe(job.tables), store.copies(job.target, job.tables)
+    shapes, copies = job.reader.describe(job.tables), registry.copies(job.target, job.tables)
     steady = [
         shape
         for name, shape in shapes.items()
@@ -41,13 +41,13 @@ def _tables_with_news(job: Job) -> list[Order]:
         idle = {name for name, waiting in job.reader.backlog(steady, 1).items() if not waiting}
     except (psycopg.ProgrammingError, Rejected):
         idle = set()  # One of the logs cannot be read. That table's own task will say so.
-    job.target.execute(store.SQL["mark_fresh"], {"names": list(idle), "at": started})
-    tasks.clear_troubles(job.step.ledger, job.step.run.id, list(idle))
+    job.target.execute(registry.SQL["mark_fresh"], {"names": list(idle), "at": started})
+    store.clear_troubles(job.step.ledger, job.step.run.id, list(idle))
     return [(name, {}) for name in job.tables if name not in idle]
 
 
 def _after(job: Job, outcome: str, *kinds: str) -> list[str]:
-    latest = tasks.outcomes(job.step.ledger, job.step.run.id)
+    latest = store.outcomes(job.step.ledger, job.step.run.id)
     return [name for name, (kind, ended) in latest.items() if ended == outcome and (not kinds or kind in kinds)]
 
 
@@ -58,7 +58,7 @@ def _outdated(job: Job) -> list[Order]:
 def _chunks(job: Job) -> list[Order]:
     """A task is a strand of one table's chunks. With a single strand the rows arrive sorted, and index faster."""
     names, strands = _after(job, "done", "prepare"), job.settings.workers_per_table
-    rows = job.target.execute(store.SQL["chunks_to_copy"], {"names": names}) if names else ()
+    rows = job.target.execute(registry.SQL["chunks_to_copy"], {"names": names}) if names else ()
     return [
         (name, {"load": load, "chunks": numbers[strand::strands]})
         for name, load, numbers in rows
@@ -128,7 +128,7 @@ def plan(step: Step) -> Outcome:
             raise Outage("Another run is setting up the ODS.") from None
         number = -1 if step.checkpoint is None else step.checkpoint
         while True:
-            lanes = min(tasks.unfinished(step.ledger, step.run.id, number), job.settings.workers)
+            lanes = min(store.unfinished(step.ledger, step.run.id, number), job.settings.workers)
             if lanes > 1:
                 return {"outcome": "fan", "round": number, "lanes": list(range(lanes))}
             if lanes and (outcome := _work(job, number, 0))["outcome"] != "done":
@@ -139,7 +139,7 @@ def plan(step: Step) -> Outcome:
                     return _conclude(job)
                 orders = rounds[number].orders(job)
             with step.ledger.transaction():
-                tasks.add(step.ledger, step.run.id, number, rounds[number].kind, orders)
+                store.add(step.ledger, step.run.id, number, rounds[number].kind, orders)
                 step.save(number)
 
 
@@ -165,22 +165,22 @@ def _open(job: Job) -> None:
 def _work(job: Job, number: int, lane: int) -> Outcome:
     step, passed = job.step, list[int]()
     perform, waiting, waited = _rounds(job)[number].perform, "", 0.0
-    while task := tasks.claim(step.ledger, step.run.id, number, lane, passed):
+    while task := store.claim(step.ledger, step.run.id, number, lane, passed):
         runs.set_progress(step.ledger, step.run.id, stage=task.kind)
         try:
             job.pause()
             outcome = _attempt(job, perform, task)
         except OutOfTime:
-            tasks.save(step.ledger, task)
+            store.save(step.ledger, task)
             return steps.more()
         except Later as later:
-            tasks.save(step.ledger, task)
-            waiting, waited = f"waiting for {later}", tasks.seconds_waited(step.ledger, task)
+            store.save(step.ledger, task)
+            waiting, waited = f"waiting for {later}", store.seconds_waited(step.ledger, task)
             if waited < job.settings.lock_wait_seconds:
                 passed.append(task.id)
                 continue
             outcome = job.set_aside(task.subject, Hold(f"Gave up {waiting}. The next run goes on from here."))
-        tasks.save(step.ledger, task, done=1, outcome=outcome)
+        store.save(step.ledger, task, done=1, outcome=outcome)
     return step.wait(waiting, min(1 + waited / 5, 60)) if passed else steps.done()
 
 
@@ -203,7 +203,7 @@ def _conclude(job: Job) -> Outcome:
     for name in _after(job, "reload"):
         job.note(name, "It changed at the source while this run worked on it. Run this again.", "failed")
     if run.action in ("reload", "refresh", "adopt"):
-        tasks.clear_troubles(ledger, run.id, _after(job, "done"))
-    if held := tasks.summary(ledger, run.id, "held"):
+        store.clear_troubles(ledger, run.id, _after(job, "done"))
+    if held := store.summary(ledger, run.id, "held"):
         raise Hold(held)
     return steps.done()

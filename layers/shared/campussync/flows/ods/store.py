@@ -1,78 +1,85 @@
-"""The ODS's own records, which it keeps in its schema campussync_ods."""
+"""A run's tasks and notes, in the ledger."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from psycopg import errors
+from psycopg.types.json import Jsonb
 
-from campussync.core import leases
-from campussync.core.database import Connection, load_queries
-from campussync.core.errors import Hold
-from campussync.flows.ods import relations
-from campussync.flows.ods.models import Copy, slug
+from campussync.core import runs
+from campussync.core.database import Connection, load_queries, one, records
+from campussync.core.runs import Run
 
 SQL = load_queries(__file__, "store")
-SCHEMA = "campussync_ods"
+
+Order = tuple[str, dict[str, Any]]
+"""A task to be: its subject and its place."""
+NoteKind = Literal["note", "held", "failed", "different"]
 
 
-def mlog(name: str) -> str:
-    """Where a base table's changed rows, old and new, wait for the composites."""
-    return f"{SCHEMA}.mlog_{slug(name)}"
+@dataclass
+class Task:
+    id: int
+    kind: str
+    subject: str
+    place: dict[str, Any]
 
 
-def shadow(name: str) -> str:
-    """The table that is being filled to take this one's place."""
-    return f"{SCHEMA}.load_{slug(name)}"
+def add(ledger: Connection, run_id: str, round_: int, kind: str, orders: Sequence[Order]) -> None:
+    ledger.execute(SQL["add"], {"run": run_id, "round": round_, "kind": kind, "tasks": Jsonb(orders)})
+    runs.set_progress(ledger, run_id, done=0, total=sum(len(place.get("chunks", [0])) for _, place in orders))
 
 
-def mark(name: str) -> str:
-    """The constraint by which we know a table that we made. Unlike an oid, it survives a dump and restore."""
-    return f"made_by_campussync_{slug(name)}"
+def unfinished(ledger: Connection, run_id: str, round_: int) -> int:
+    query = "SELECT count(*) FROM ods_tasks WHERE run_id = %s AND round = %s AND outcome IS NULL"
+    return int(one(ledger.execute(query, [run_id, round_]))[0])
 
 
-def add_mark(target: Connection, name: str, relation: str) -> None:
-    target.execute(f"ALTER TABLE {relation} ADD CONSTRAINT {mark(name)} CHECK (true) NOT VALID")
+def claim(ledger: Connection, run_id: str, round_: int, lane: int, passed: list[int]) -> Task | None:
+    row = ledger.execute(SQL["claim"], {"run": run_id, "round": round_, "lane": lane, "passed": passed}).fetchone()
+    return Task(*row) if row else None
 
 
-def is_installed(target: Connection) -> bool:
-    return relations.exists(target, f"{SCHEMA}.origin")
+def save(ledger: Connection, task: Task, *, done: int = 0, outcome: str | None = None) -> None:
+    """Record how far the task has come, and add to the run's progress."""
+    ledger.execute(SQL["save"], {"id": task.id, "place": Jsonb(task.place), "done": done, "outcome": outcome})
 
 
-def install(target: Connection) -> None:
-    with target.transaction():
-        target.execute(SQL["create"])
-        leases.create_fences(target)
+def seconds_waited(ledger: Connection, task: Task) -> float:
+    return float(one(ledger.execute(SQL["wait"], {"id": task.id}))[0])
 
 
-def copies(target: Connection, names: Sequence[str]) -> dict[str, Copy]:
-    wanted = {"names": list(names), "mlogs": list(map(mlog, names)), "marks": list(map(mark, names))}
-    rows = target.execute(SQL["copies"], wanted) if is_installed(target) else ()
-    return {row[0]: Copy(*row) for row in rows}
+def outcomes(ledger: Connection, run_id: str) -> dict[str, tuple[str, str]]:
+    """The kind and outcome of each subject's latest task."""
+    return {subject: (kind, outcome) for subject, kind, outcome in ledger.execute(SQL["outcomes"], {"run": run_id})}
 
 
-def require_ours(target: Connection, name: str, relation: str, *, registered: bool) -> None:
-    """Hold if something stands under this name that we did not create."""
-    if registered and target.execute(SQL["is_marked"], {"relation": relation, "mark": mark(name)}).rowcount:
-        return
-    if relations.exists(target, relation):
-        raise Hold("The ODS already has a table of that name, which campussync did not create. Rename or drop it.")
+def note(
+    ledger: Connection, run: Run, subject: str, text: str, kind: NoteKind = "note", detail: str | None = None
+) -> None:
+    """Tell the operator something about a table or composite. Only `detail` may hold student data."""
+    row = {"run": run.id, "subject": subject, "kind": kind, "note": text}
+    with ledger.transaction():
+        if ledger.execute(SQL["note"], row).rowcount and kind != "note":
+            runs.add_problems(ledger, run.id, [(subject, text, detail)])
+            if kind != "different" and not run.is_dry:
+                ledger.execute(SQL["note_trouble"], row)
 
 
-def create_schema(target: Connection, schema: str) -> None:
-    """Asks first, because even IF NOT EXISTS needs the right to create one."""
-    query = "SELECT FROM pg_namespace WHERE nspname = %s"
-    if not target.execute(query, [schema]).rowcount:
-        with suppress(errors.UniqueViolation, errors.DuplicateSchema), target.transaction():  # Another lane made it.
-            target.execute(f"CREATE SCHEMA {relations.quote(schema)}")
+def notes(ledger: Connection, run_id: str) -> list[dict[str, Any]]:
+    return records(ledger.execute("SELECT subject, kind, note FROM ods_notes WHERE run_id = %s ORDER BY id", [run_id]))
 
 
-def want_reload(target: Connection, name: str, why: str) -> None:
-    """Stop applying the table's log, and abandon any load of it."""
-    target.execute(SQL["want_reload"], {"name": name, "why": why})
-    target.execute(f"DROP TABLE IF EXISTS {shadow(name)}")
+def clear_troubles(ledger: Connection, run_id: str, subjects: Sequence[str]) -> None:
+    ledger.execute(SQL["clear_troubles"], {"run": run_id, "subjects": list(subjects)})
 
 
-def note_change(target: Connection, name: str, relation: str, *, reloaded: bool = False, mapped: bool = False) -> None:
-    """Call it in the transaction that changes a table, so that whatever is built on it follows."""
-    query = f"INSERT INTO {SCHEMA}.changes (name, relation, reloaded, mapped) VALUES (%s, %s, %s, %s)"
-    target.execute(query, [name, relation, reloaded, mapped])
+def summary(ledger: Connection, run_id: str, *kinds: NoteKind) -> str:
+    """The first few notes of these kinds, as one message."""
+    found = [f"{each['subject']}: {each['note']}" for each in notes(ledger, run_id) if each["kind"] in kinds]
+    rest = [f"And {len(found) - 3:,} more: see `campussync runs show {run_id}`."] if len(found) > 3 else []
+    return " ".join(found[:3] + rest)
+
+
+def drop_tasks(ledger: Connection, run_id: str) -> None:
+    ledger.execute("DELETE FROM ods_tasks WHERE run_id = %s", [run_id])

@@ -8,13 +8,13 @@ import psycopg
 from campussync.core.database import one
 from campussync.core.errors import Hold
 from campussync.core.leases import Lease
-from campussync.flows.ods import changes, composites, relations, replacing, store, tasks
+from campussync.flows.ods import changes, composites, registry, relations, replacing, store
 from campussync.flows.ods.changes import EXISTS, Written
 from campussync.flows.ods.composites import Derived
 from campussync.flows.ods.job import Job
 from campussync.flows.ods.models import Bound, Copy, Outdated, Shape
 from campussync.flows.ods.relations import names, quote
-from campussync.flows.ods.tasks import Task
+from campussync.flows.ods.store import Task
 
 _KEYS_AT_ONCE = 10_000
 _EXAMPLES = 10
@@ -68,7 +68,7 @@ def verify_table(job: Job, task: Task) -> None:
             place.update(ends=place["ends"][1:], different=place["different"] + found.different, examples=examples)
             with job.step.ledger.transaction():  # So that a retry counts no range twice.
                 _count(job, found)
-                tasks.save(job.step.ledger, task)
+                store.save(job.step.ledger, task)
         _report(job, shape.name, place["different"], "the source", place["examples"])
 
 
@@ -190,7 +190,7 @@ def _verify_composite(job: Job, lease: Lease, composite: Derived) -> None:
             relations.mend(target, relation, "pg_temp.wanted")
             built = {"name": composite.name, "version": composite.definition.version, "rows": rows}
             target.execute(composites.SQL["built"], built)
-            store.note_change(target, composite.name, relation, mapped=True)
+            registry.note_change(target, composite.name, relation, mapped=True)
             found.mended.append(Written(lacking, excess))
     _count(job, found)
     _report(job, composite.name, found.different, "its definition", [])

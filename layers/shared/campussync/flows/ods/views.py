@@ -2,9 +2,9 @@
 
 import psycopg
 
-from campussync.flows.ods import replacing, tasks
+from campussync.flows.ods import replacing, store
 from campussync.flows.ods.job import Job
-from campussync.flows.ods.tasks import Task
+from campussync.flows.ods.store import Task
 
 SUBJECT = "materialized views"
 
@@ -29,7 +29,7 @@ def refresh(job: Job, task: Task) -> None:
                 place["failed"].append(view.name)
             else:
                 job.count(views=1)
-                tasks.clear_troubles(job.step.ledger, job.step.run.id, [view.name])
+                store.clear_troubles(job.step.ledger, job.step.run.id, [view.name])
             place["finished"].append(view.name)
         # What a failed view reads stays owed, so that the next run tries again.
         failed = set(place["failed"])

@@ -5,8 +5,8 @@ from datetime import UTC
 from campussync.core import environment, runs, steps
 from campussync.core.errors import Halt
 from campussync.core.steps import Outcome, Step
-from campussync.flows.ods import relations, tasks
-from campussync.flows.ods.models import Restoration
+from campussync.flows.ods import relations, store
+from campussync.flows.ods.models import RestoreArguments
 from campussync.flows.ods.settings import OdsSettings
 from campussync.flows.ods.snapshots.copies import DatabaseCopies
 from campussync.flows.ods.snapshots.keeper import Keeper
@@ -42,19 +42,19 @@ def _snapshot(step: Step, keeper: Keeper, name: str, keep: int) -> Outcome:
     dry = step.run.is_dry
     if not (dry or keeper.take(name)):
         return step.wait("waiting for RDS to take the snapshot", _POLL_SECONDS)
-    tasks.note(step.ledger, step.run, name, "Would be taken." if dry else "Taken.")
+    store.note(step.ledger, step.run, name, "Would be taken." if dry else "Taken.")
     # Only now that a new one is known to be good do old ones go.
     older = [each.name for each in keeper.newest_first() if each.name != name]
     for expired in older[keep - 1 :]:
         if not dry:
             keeper.delete(expired)
-        tasks.note(step.ledger, step.run, expired, f"{'Would be deleted' if dry else 'Deleted'}: {keep} are kept.")
+        store.note(step.ledger, step.run, expired, f"{'Would be deleted' if dry else 'Deleted'}: {keep} are kept.")
     runs.set_counts(step.ledger, step.run.id, {"taken": 1, "expired": len(older[keep - 1 :])})
     return steps.done()
 
 
 def _restore(step: Step, keeper: Keeper, stamp: str) -> Outcome:
-    request = step.arguments(Restoration)
+    request = step.arguments(RestoreArguments)
     if step.checkpoint is None:
         ours = [each.name for each in keeper.newest_first()]
         if not ours or (request.snapshot and request.snapshot not in ours):
@@ -62,10 +62,10 @@ def _restore(step: Step, keeper: Keeper, stamp: str) -> Outcome:
         step.save(request.snapshot or ours[0])
     name = request.to or f"{keeper.database[:28]}-restored-{stamp}"
     if step.run.is_dry:
-        tasks.note(step.ledger, step.run, name, f"Would be restored from {step.checkpoint}.")
+        store.note(step.ledger, step.run, name, f"Would be restored from {step.checkpoint}.")
     elif keeper.restore(step.checkpoint, name, step.run.id):
         then = "To use it, point ods.target at it and run `campussync ods adopt`."
-        tasks.note(step.ledger, step.run, name, f"Restored from {step.checkpoint}. {then}")
+        store.note(step.ledger, step.run, name, f"Restored from {step.checkpoint}. {then}")
     else:
         return step.wait("waiting for RDS to restore the snapshot", _POLL_SECONDS)
     runs.set_counts(step.ledger, step.run.id, {"restored": 1})

@@ -10,19 +10,13 @@ from importlib import import_module
 from campussync.core import dialects
 from campussync.core.dialects import Handle, Log, Source
 from campussync.core.errors import Hold
-from campussync.flows.ods.models import Bound, Column, Outdated, Shape
+from campussync.flows.ods.models import Bound, Column, Consumer, Outdated, Shape
 from campussync.flows.ods.settings import OdsSettings
 
 Rows = Iterator[bytes | bytearray]
 """A stream in PostgreSQL's binary COPY format, of a shape's columns with their types in the ODS."""
 
 _EXAMPLES = 20
-
-
-@dataclass(frozen=True)
-class Consumer:
-    id: str
-    acknowledged: int
 
 
 @dataclass

@@ -9,8 +9,8 @@ from typing import Any, cast
 from campussync.core.dialects import Handle, Log, Rejected, oracle_text
 from campussync.core.dialects.oracle import NOT_PERMITTED, Oracle, row_id
 from campussync.core.dialects.oracle.errors import Busy
-from campussync.flows.ods.models import Bound, Column, Later, Shape
-from campussync.flows.ods.sources import Consumer, MayNotInstall, Rows, SourceReader, log_columns, oracle_catalog
+from campussync.flows.ods.models import Bound, Column, Consumer, Later, Shape
+from campussync.flows.ods.sources import MayNotInstall, Rows, SourceReader, log_columns, oracle_catalog
 from campussync.flows.ods.sources import oracle_capture as capture
 from campussync.flows.ods.sources import oracle_values as values
 from campussync.flows.ods.sources.oracle_capture import SQL, name_of, table

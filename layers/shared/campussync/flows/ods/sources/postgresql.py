@@ -14,9 +14,9 @@ from campussync.core.database import Connection
 from campussync.core.dialects import Handle, Log
 from campussync.core.dialects.postgresql import PostgreSQL, among
 from campussync.flows.ods import relations
-from campussync.flows.ods.models import Bound, Column, Later, Outdated, Shape
+from campussync.flows.ods.models import Bound, Column, Consumer, Later, Outdated, Shape
 from campussync.flows.ods.relations import literal, quote
-from campussync.flows.ods.sources import Consumer, MayNotInstall, Rows, SourceReader, log_columns, select_columns
+from campussync.flows.ods.sources import MayNotInstall, Rows, SourceReader, log_columns, select_columns
 from campussync.flows.ods.sources import postgresql_capture as capture
 from campussync.flows.ods.sources.postgresql_capture import SQL
 

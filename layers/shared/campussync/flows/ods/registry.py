@@ -1,0 +1,78 @@
+"""The ODS's own records, which it keeps in its schema campussync_ods."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from psycopg import errors
+
+from campussync.core import leases
+from campussync.core.database import Connection, load_queries
+from campussync.core.errors import Hold
+from campussync.flows.ods import relations
+from campussync.flows.ods.models import Copy, slug
+
+SQL = load_queries(__file__, "registry")
+SCHEMA = "campussync_ods"
+
+
+def mlog(name: str) -> str:
+    """Where a base table's changed rows, old and new, wait for the composites."""
+    return f"{SCHEMA}.mlog_{slug(name)}"
+
+
+def shadow(name: str) -> str:
+    """The table that is being filled to take this one's place."""
+    return f"{SCHEMA}.load_{slug(name)}"
+
+
+def mark(name: str) -> str:
+    """The constraint by which we know a table that we made. Unlike an oid, it survives a dump and restore."""
+    return f"made_by_campussync_{slug(name)}"
+
+
+def add_mark(target: Connection, name: str, relation: str) -> None:
+    target.execute(f"ALTER TABLE {relation} ADD CONSTRAINT {mark(name)} CHECK (true) NOT VALID")
+
+
+def is_installed(target: Connection) -> bool:
+    return relations.exists(target, f"{SCHEMA}.origin")
+
+
+def install(target: Connection) -> None:
+    with target.transaction():
+        target.execute(SQL["create"])
+        leases.create_fences(target)
+
+
+def copies(target: Connection, names: Sequence[str]) -> dict[str, Copy]:
+    wanted = {"names": list(names), "mlogs": list(map(mlog, names)), "marks": list(map(mark, names))}
+    rows = target.execute(SQL["copies"], wanted) if is_installed(target) else ()
+    return {row[0]: Copy(*row) for row in rows}
+
+
+def require_ours(target: Connection, name: str, relation: str, *, registered: bool) -> None:
+    """Hold if something stands under this name that we did not create."""
+    if registered and target.execute(SQL["is_marked"], {"relation": relation, "mark": mark(name)}).rowcount:
+        return
+    if relations.exists(target, relation):
+        raise Hold("The ODS already has a table of that name, which campussync did not create. Rename or drop it.")
+
+
+def create_schema(target: Connection, schema: str) -> None:
+    """Asks first, because even IF NOT EXISTS needs the right to create one."""
+    query = "SELECT FROM pg_namespace WHERE nspname = %s"
+    if not target.execute(query, [schema]).rowcount:
+        with suppress(errors.UniqueViolation, errors.DuplicateSchema), target.transaction():  # Another lane made it.
+            target.execute(f"CREATE SCHEMA {relations.quote(schema)}")
+
+
+def want_reload(target: Connection, name: str, why: str) -> None:
+    """Stop applying the table's log, and abandon any load of it."""
+    target.execute(SQL["want_reload"], {"name": name, "why": why})
+    target.execute(f"DROP TABLE IF EXISTS {shadow(name)}")
+
+
+def note_change(target: Connection, name: str, relation: str, *, reloaded: bool = False, mapped: bool = False) -> None:
+    """Call it in the transaction that changes a table, so that whatever is built on it follows."""
+    query = f"INSERT INTO {SCHEMA}.changes (name, relation, reloaded, mapped) VALUES (%s, %s, %s, %s)"
+    target.execute(query, [name, relation, reloaded, mapped])

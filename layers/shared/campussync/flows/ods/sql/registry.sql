@@ -1,0 +1,152 @@
+-- name: create
+CREATE SCHEMA IF NOT EXISTS campussync_ods;
+
+CREATE TABLE IF NOT EXISTS campussync_ods.origin (
+    only_one  boolean PRIMARY KEY DEFAULT true CHECK (only_one),
+    format    integer NOT NULL DEFAULT 1,
+    consumer  text NOT NULL UNIQUE,  -- so that changing it waits for each writer's FOR KEY SHARE
+    source    text NOT NULL,
+    target    text NOT NULL,
+    -- The source's own count of acknowledgements must lie between these two.
+    confirmed bigint NOT NULL DEFAULT 0,
+    sent      bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE IF NOT EXISTS campussync_ods.tables (
+    name             text PRIMARY KEY,
+    relation         text NOT NULL,
+    fingerprint      text,  -- null until it has been loaded
+    key              text[] NOT NULL DEFAULT '{}',
+    excluded         jsonb NOT NULL,
+    feeds_composites boolean NOT NULL DEFAULT false,
+    reload_why       text,  -- while it is set, the log is not applied to the table that readers see
+    load_id          text,
+    load_fingerprint text,
+    load_run         text,
+    row_count        bigint NOT NULL DEFAULT 0,
+    loaded_at        timestamptz,
+    refreshed_at     timestamptz
+);
+
+CREATE TABLE IF NOT EXISTS campussync_ods.chunks (
+    load_id text NOT NULL,
+    number  integer NOT NULL,
+    low     text[],
+    high    text[],
+    rows    bigint,  -- set by the transaction that copies them
+    PRIMARY KEY (load_id, number)
+);
+
+CREATE TABLE IF NOT EXISTS campussync_ods.composites (
+    name         text PRIMARY KEY,
+    version      text,  -- null until it has been built, and while it is not configured
+    row_count    bigint NOT NULL DEFAULT 0,
+    refreshed_at timestamptz
+);
+
+-- Work that is owed. Writers only add rows, so that a reader can delete exactly those that it has dealt with.
+CREATE TABLE IF NOT EXISTS campussync_ods.rebuilds (composite text NOT NULL, why text NOT NULL);
+CREATE TABLE IF NOT EXISTS campussync_ods.changes (
+    id       bigint GENERATED ALWAYS AS IDENTITY,
+    name     text NOT NULL,
+    relation text NOT NULL,
+    reloaded boolean NOT NULL,
+    mapped   boolean NOT NULL DEFAULT false  -- the composites know of it; the materialized views do not yet
+);
+
+-- name: copies
+-- A table's m-log is made with it, and so shows the columns that we gave it.
+SELECT name, relation, to_regclass(relation) IS NOT NULL, fingerprint, key, excluded, reload_why,
+       load_id, load_fingerprint, load_run, coalesce(now.definitions <> made.definitions, false),
+       ARRAY(SELECT each FROM unnest(now.names) AS each WHERE each <> ALL (made.names))
+FROM campussync_ods.tables
+JOIN unnest(%(names)s::text[], %(mlogs)s::text[], %(marks)s::text[]) AS wanted (name, mlog, mark) USING (name)
+CROSS JOIN LATERAL (
+    SELECT array_agg(attname::text ORDER BY attnum), array_agg((attname, atttypid, atttypmod)::text ORDER BY attnum)
+    FROM pg_attribute WHERE attrelid = to_regclass(mlog) AND attnum > 0 AND NOT attisdropped
+) AS made (names, definitions)
+CROSS JOIN LATERAL (
+    SELECT array_agg(attname::text ORDER BY attnum), array_agg((attname, atttypid, atttypmod)::text ORDER BY attnum)
+    FROM pg_attribute WHERE attrelid = to_regclass(relation) AND attnum > 0 AND NOT attisdropped
+      AND EXISTS (SELECT FROM pg_constraint WHERE conrelid = to_regclass(relation) AND conname = mark::name)
+) AS now (names, definitions);
+
+-- name: is_marked
+SELECT FROM pg_constraint WHERE conrelid = to_regclass(%(relation)s) AND conname = %(mark)s;
+
+-- name: register
+INSERT INTO campussync_ods.tables (name, relation, excluded, reload_why)
+VALUES (%(name)s, %(relation)s, %(excluded)s, 'it has not been loaded')
+ON CONFLICT (name) DO UPDATE
+SET relation = excluded.relation, excluded = excluded.excluded, fingerprint = NULL, row_count = 0,
+    reload_why = excluded.reload_why;
+
+-- name: want_reload
+WITH abandoned AS (
+    DELETE FROM campussync_ods.chunks WHERE load_id = (SELECT load_id FROM campussync_ods.tables WHERE name = %(name)s)
+)
+UPDATE campussync_ods.tables SET reload_why = %(why)s, load_id = NULL, load_fingerprint = NULL, load_run = NULL
+WHERE name = %(name)s;
+
+-- name: begin_load
+UPDATE campussync_ods.tables
+SET load_id = %(load_id)s, load_fingerprint = %(fingerprint)s, load_run = %(run)s, excluded = %(excluded)s
+WHERE name = %(name)s;
+
+-- name: chunks_to_copy
+SELECT name, load_id, array_agg(number ORDER BY number)
+FROM campussync_ods.tables JOIN campussync_ods.chunks USING (load_id)
+WHERE name = ANY (%(names)s) AND rows IS NULL
+GROUP BY name, load_id
+ORDER BY count(*) DESC, name;
+
+-- name: claim_chunk
+SELECT low, high FROM campussync_ods.chunks
+WHERE load_id = %(load)s AND number = %(number)s AND rows IS NULL
+FOR UPDATE;
+
+-- name: end_load
+WITH copied AS (DELETE FROM campussync_ods.chunks WHERE load_id = %(load_id)s RETURNING rows)
+UPDATE campussync_ods.tables
+SET fingerprint = load_fingerprint, key = %(key)s, row_count = (SELECT sum(rows) FROM copied),
+    reload_why = NULL, load_id = NULL, load_fingerprint = NULL, load_run = NULL,
+    loaded_at = now(), refreshed_at = now()
+WHERE name = %(name)s AND load_id = %(load_id)s
+RETURNING row_count;
+
+-- name: mark_fresh
+-- A table that is locked is being written, and its writer will say so.
+UPDATE campussync_ods.tables SET refreshed_at = %(at)s
+WHERE name IN (
+    SELECT name FROM campussync_ods.tables
+    WHERE name = ANY (%(names)s) AND reload_why IS NULL AND refreshed_at < %(at)s
+    FOR UPDATE SKIP LOCKED
+);
+
+-- name: adopt
+INSERT INTO campussync_ods.origin (consumer, source, target) VALUES (%(consumer)s, %(source)s, %(target)s)
+ON CONFLICT (only_one) DO UPDATE
+SET consumer = excluded.consumer, source = excluded.source, target = excluded.target, confirmed = 0, sent = 0;
+
+-- name: forget_loads
+DELETE FROM campussync_ods.chunks;
+UPDATE campussync_ods.tables
+SET reload_why = 'the source was adopted', load_id = NULL, load_fingerprint = NULL, load_run = NULL;
+INSERT INTO campussync_ods.rebuilds SELECT name, 'the source was adopted' FROM campussync_ods.composites;
+
+-- name: catalog
+SELECT name, kind, key, row_count, loaded_at, refreshed_at, reload_why,
+       obj_description(to_regclass(relation), 'pg_class') AS comment,
+       (SELECT json_agg(json_build_object('name', attname, 'type', format_type(atttypid, atttypmod),
+                                          'comment', col_description(attrelid, attnum)) ORDER BY attnum)
+        FROM pg_attribute WHERE attrelid = to_regclass(relation) AND attnum > 0 AND NOT attisdropped) AS columns
+FROM (
+    SELECT name, 'table' AS kind, relation, key, row_count, loaded_at, refreshed_at, reload_why
+    FROM campussync_ods.tables
+    UNION ALL
+    SELECT name, 'composite', format('%%I.%%I', split_part(name, '.', 1), split_part(name, '.', 2)), '{}',
+           row_count, NULL, refreshed_at, NULL
+    FROM campussync_ods.composites
+) AS everything
+WHERE name = ANY (%(names)s) AND to_regclass(relation) IS NOT NULL
+ORDER BY kind, name;
