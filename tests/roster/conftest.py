@@ -1,6 +1,5 @@
 import secrets
 import time
-from functools import partial
 from types import SimpleNamespace
 
 import psycopg
@@ -8,9 +7,8 @@ import pytest
 
 from campussync.core import aws, configuration, executions, runs, steps
 from campussync.core.failures import Redacted
-from campussync.flows.roster import turns
 from campussync.flows.roster.definition import FLOW
-from campussync.flows.roster.stages import STAGES
+from campussync.flows.roster.steps import STAGES, do_stage
 from campussync.operations import dispatch, lifecycle
 from tests.roster.files import document
 
@@ -65,7 +63,7 @@ class Site:
         return self.open("import", key=key, feed=feed, **arguments)
 
     def step(self, run_id, stage):
-        return steps.perform(stage, partial(turns.take, STAGES[stage]), {"runId": run_id}, _LAMBDA)
+        return steps.perform(stage, do_stage, {"runId": run_id}, _LAMBDA)
 
     def drive(self, run_id, stages=STAGES):
         """Do as the state machine does, with fewer retries and shorter waits."""

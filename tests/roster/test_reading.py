@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from campussync.cli.roster_files import opened
-from campussync.flows.roster.checking import Check
-from campussync.flows.roster.reading import files
-from campussync.flows.roster.reading.values import BadFile, Reading
+from campussync.flows.roster.sources import files
+from campussync.flows.roster.sources.checking import Check
+from campussync.flows.roster.sources.values import BadFile, Reading
 from tests.roster.files import ONEROSTER, document, group, member, members, person, school, sourcedid, zipped
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "samples" / "roster"

@@ -36,8 +36,8 @@ def check(
 
     Example: campussync roster check roster.xml.gz --json
     """
-    from campussync.flows.roster.checking import Check
-    from campussync.flows.roster.reading.values import Reading
+    from campussync.flows.roster.sources.checking import Check
+    from campussync.flows.roster.sources.values import Reading
 
     checked = Check(Reading(username_type, date_order))
     with roster_files.opened(file) as stream:

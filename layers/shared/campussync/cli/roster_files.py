@@ -36,7 +36,7 @@ def upload(stack: Stack, path: Path, feed: str | None) -> dict[str, str]:
     """Put the file straight in the backup area, and return the `key` and `feed` of its import."""
     from botocore.exceptions import BotoCoreError, ClientError
 
-    from campussync.flows.roster.reading.files import require_size
+    from campussync.flows.roster.sources.files import require_size
 
     with opened(path) as stream:
         if not stream.seekable():

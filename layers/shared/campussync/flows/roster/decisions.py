@@ -4,12 +4,13 @@ from campussync.core import executions, runs
 from campussync.core.database import Connection, one
 from campussync.core.errors import BadInput
 from campussync.core.runs import Run
-from campussync.flows.roster import inbox, plans
+from campussync.flows.roster import store
 from campussync.flows.roster.definition import FLOW
-from campussync.flows.roster.inbox import Arrival
-from campussync.flows.roster.plans import Plan
-from campussync.flows.roster.reading.files import MAX_BYTES
 from campussync.flows.roster.settings import RosterSettings
+from campussync.flows.roster.sources import inbox
+from campussync.flows.roster.sources.files import MAX_BYTES
+from campussync.flows.roster.sources.inbox import Arrival
+from campussync.flows.roster.store import Plan
 
 _NOT_HELD = {
     "superseded": "is stale: the feed has moved on since it was made. Import the file again for a new plan",
@@ -22,15 +23,15 @@ _NOT_HELD = {
 
 
 def approvable(ledger: Connection, run_id: str) -> Plan:
-    plan = plans.get(ledger, run_id)
+    plan = store.get(ledger, run_id)
     if not plan.awaits_decision:
         raise BadInput(f"The plan of run {run_id} {_NOT_HELD[plan.state]}.")
     return plan
 
 
 def undoable(ledger: Connection, run_id: str) -> Plan:
-    plan = plans.get(ledger, run_id)
-    latest, _ = plans.latest_of_feed(ledger, plan.feed)
+    plan = store.get(ledger, run_id)
+    latest, _ = store.latest_of_feed(ledger, plan.feed)
     if plan.run_id != latest:
         instead = f", which is run {latest}" if latest else ", and it has none"
         raise BadInput(f"Only the latest import that changed the feed {plan.feed} can be undone{instead}.")
@@ -40,7 +41,7 @@ def undoable(ledger: Connection, run_id: str) -> Plan:
 def takeable(ledger: Connection, settings: RosterSettings, feed: str | None = None) -> list[Arrival]:
     """The waiting files, oldest first. Those behind a held partial file stay where they are."""
     feeds = {feed} if feed else set(settings.feeds)
-    feeds -= {plan.feed for plan in plans.unfinished(ledger) if plan.blocks_deltas}
+    feeds -= {plan.feed for plan in store.unfinished(ledger) if plan.blocks_deltas}
     found = [arrival for arrival in inbox.waiting(settings) if settings.feed_of(arrival.key) in feeds]
     # A file past the limit is never moved, so it must not stand in front of the others.
     return sorted(found, key=lambda arrival: arrival.size > MAX_BYTES)
@@ -50,5 +51,5 @@ def collect_waiting_files(ledger: Connection, settings: RosterSettings, after: R
     """Start a run if a file waits and none is on its way, as after a pause or behind a held plan."""
     if (after and after.is_dry) or runs.is_paused(ledger, FLOW.name) or not takeable(ledger, settings):
         return
-    if not one(ledger.execute(plans.SQL["collectors"], {"id": after.id if after else ""}))[0]:
+    if not one(ledger.execute(store.SQL["collectors"], {"id": after.id if after else ""}))[0]:
         executions.start(ledger, FLOW, "import", {}, "S3")

@@ -1,5 +1,7 @@
+"""What the rest of campussync knows of the roster flow."""
+
 from campussync.core.flow import Action, Flow, Schedule
-from campussync.flows.roster import models, plans, records, verdict
+from campussync.flows.roster import models, verdict
 from campussync.flows.roster.settings import RosterSettings
 
 
@@ -8,15 +10,15 @@ def schedules(settings: RosterSettings) -> list[Schedule]:
 
 
 FLOW = Flow(
-    name=records.FLOW,
+    name=models.FLOW,
     settings=RosterSettings,
     actions={
         "import": Action(models.ImportArguments, machine="roster"),
-        "approve": Action(models.RunDecision, machine="roster"),
+        "approve": Action(models.ApproveArguments, machine="roster"),
         "undo": Action(models.UndoArguments, machine="roster"),
         "reconcile": Action(models.ReconcileArguments, machine="roster"),
     },
     settle=verdict.settle,
     schedules=schedules,
-    forget=plans.forget,
+    forget=verdict.forget,
 )

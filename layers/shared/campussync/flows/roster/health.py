@@ -6,11 +6,13 @@ from datetime import UTC, datetime, timedelta
 from campussync.core import runs
 from campussync.core.calls import Call
 from campussync.core.database import load_queries, one
-from campussync.core.health import Finding, Hit, Need, SearchArguments, Standing, examine
+from campussync.core.health import Finding, Hit, Need, SearchArguments, Standing, examine, examine_systems
 from campussync.core.models import Arguments
-from campussync.flows.roster import inbox, plans, previews, targets
-from campussync.flows.roster.records import FLOW, MEMBERSHIPS, Change, decode
+from campussync.flows.roster import previews, store, systems, targets
+from campussync.flows.roster.models import FLOW
+from campussync.flows.roster.records import MEMBERSHIPS, Change, decode
 from campussync.flows.roster.settings import RosterSettings
+from campussync.flows.roster.sources import inbox
 from campussync.flows.roster.tally import Tally
 
 SQL = load_queries(__file__, "operations")
@@ -18,7 +20,7 @@ SQL = load_queries(__file__, "operations")
 
 def standing(call: Call, request: Arguments) -> Standing:
     """The plans that are held or were interrupted, and the feeds whose file is overdue."""
-    unfinished, needs, recovering = plans.unfinished(call.ledger), [], []
+    unfinished, needs, recovering = store.unfinished(call.ledger), [], []
     for plan in unfinished:
         if plan.awaits_decision:
             what = f"Run {plan.run_id} of the feed {plan.feed} is held, because {plan.hold}."
@@ -46,11 +48,7 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
             lambda: targets.probe(settings),
             "Check roster.target, its secret and rights, and the functions' route to it.",
         ),
-        examine(
-            "Same LMS as before",
-            lambda: targets.require_same(call.ledger, settings, pin=False),
-            "Correct roster.target, or run `campussync roster adopt`.",
-        ),
+        examine_systems(FLOW, lambda: systems.require_same(call.ledger, settings, pin=False)),
         examine(
             "The roster bucket",
             lambda: f"{len(inbox.waiting(settings)):,} files wait in {inbox.bucket()}.",

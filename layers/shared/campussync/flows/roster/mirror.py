@@ -7,8 +7,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from campussync.core.database import Connection, load_queries
-from campussync.flows.roster.plans import Plan
 from campussync.flows.roster.records import GROUPS, PERSONS, Group, Kind, Renames, decode, encode, encode_members
+from campussync.flows.roster.store import Plan
 
 SQL = load_queries(__file__, "mirror")
 

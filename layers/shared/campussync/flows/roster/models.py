@@ -1,7 +1,9 @@
-"""What each kind of roster run is asked to do."""
+"""The flow's name, and what each kind of run is asked to do. The records themselves are in records.py."""
 
 from campussync.core.calls import Decision
 from campussync.core.models import Arguments, Text
+
+FLOW = "roster"
 
 
 class ImportArguments(Arguments):
@@ -12,7 +14,7 @@ class ImportArguments(Arguments):
     dry_run: bool = False
 
 
-class RunDecision(Decision):
+class ApproveArguments(Decision):
     run_id: Text
 
 

@@ -12,11 +12,12 @@ from campussync.core.calls import Call, Decision
 from campussync.core.database import records
 from campussync.core.errors import BadInput
 from campussync.core.models import Arguments, Text
-from campussync.flows.roster import decisions, health, inbox, mirror, plans, previews, targets
+from campussync.flows.roster import decisions, health, mirror, previews, store, systems
 from campussync.flows.roster.definition import FLOW
 from campussync.flows.roster.health import SQL
-from campussync.flows.roster.models import RunDecision
+from campussync.flows.roster.models import ApproveArguments
 from campussync.flows.roster.settings import BACKUP, RosterSettings
+from campussync.flows.roster.sources import inbox
 from campussync.flows.roster.tally import Tally
 
 
@@ -27,9 +28,13 @@ class UploadArguments(Arguments):
 
 class PlanArguments(Arguments):
     run_id: Text
-    position: int = Field(default=0, ge=0, le=plans.END)
+    position: int = Field(default=0, ge=0, le=store.END)
     skip: int = Field(default=0, ge=0, le=2**31)
     limit: int = Field(default=200, ge=1, le=10_000)
+
+
+class RejectArguments(Decision):
+    run_id: Text
 
 
 class ResetArguments(Decision):
@@ -60,15 +65,15 @@ def feeds(call: Call, request: Arguments) -> list[dict[str, Any]]:
 
 def held(call: Call, request: Arguments) -> list[dict[str, Any]]:
     """The plans that wait for approval or rejection."""
-    return [_summary(each) for each in plans.unfinished(call.ledger) if each.awaits_decision]
+    return [_summary(each) for each in store.unfinished(call.ledger) if each.awaits_decision]
 
 
 def plan(call: Call, request: PlanArguments) -> dict[str, Any]:
     """A page of a run's changes, field by field. Add `next` to the arguments to get the following page."""
-    found = plans.get(call.ledger, request.run_id)
+    found = store.get(call.ledger, request.run_id)
     rows: list[dict[str, Any]] = []
     after, skip = request.position - 1, request.skip
-    while batch := plans.changes(call.ledger, found.run_id, after, rows=min(request.limit + 1, 200)):
+    while batch := store.changes(call.ledger, found.run_id, after, rows=min(request.limit + 1, 200)):
         for after, change in batch.items():
             for index, row in enumerate(islice(previews.rows(change), skip, None), skip):
                 if len(rows) == request.limit:
@@ -78,7 +83,7 @@ def plan(call: Call, request: PlanArguments) -> dict[str, Any]:
     return _summary(found) | {"rows": rows, "next": None}
 
 
-def _summary(found: plans.Plan) -> dict[str, Any]:
+def _summary(found: store.Plan) -> dict[str, Any]:
     return {
         "runId": found.run_id,
         "feed": found.feed,
@@ -92,7 +97,7 @@ def _summary(found: plans.Plan) -> dict[str, Any]:
     }
 
 
-def approve(call: Call, request: RunDecision) -> dict[str, Any]:
+def approve(call: Call, request: ApproveArguments) -> dict[str, Any]:
     """Start a run that applies exactly a held plan. A stale plan is refused."""
     approved = decisions.approvable(call.ledger, request.run_id)
     run = executions.start(call.ledger, FLOW, "approve", request.model_dump(), call.actor, request.reason)
@@ -100,12 +105,12 @@ def approve(call: Call, request: RunDecision) -> dict[str, Any]:
     return run.report()
 
 
-def reject(call: Call, request: RunDecision) -> dict[str, str]:
+def reject(call: Call, request: RejectArguments) -> dict[str, str]:
     """Drop a held plan, the rest of an interrupted one, or the refused records that an applied one would retry."""
     ledger = call.ledger
     with ledger.transaction():
-        plans.lock_decisions(ledger)
-        found = plans.get(ledger, request.run_id)
+        store.lock_decisions(ledger)
+        found = store.get(ledger, request.run_id)
         if found.state == "held":
             found.update(ledger, state="rejected")
             dropped = "the plan"
@@ -140,17 +145,17 @@ def reset_filter(call: Call, request: ResetArguments) -> dict[str, Any]:
 
 def adopt(call: Call, request: Decision) -> dict[str, str]:
     """Accept the configured target as the LMS. If it is not a copy of the old one, reconcile with repair next."""
-    identity = targets.identity(_settings(call))
+    found = systems.configured(_settings(call))
     with call.ledger.transaction():
         _require_no_run(call)
-        identities.adopt(call.ledger, FLOW.name, {targets.ROLE: identity})
+        identities.adopt(call.ledger, FLOW.name, found)
         call.ledger.execute(
             "UPDATE roster_plans SET state = 'superseded' WHERE state = 'held' AND action = 'reconcile'"
         )
         call.ledger.execute("UPDATE roster_plans SET memo = '{}' WHERE state = 'queued'")
         call.ledger.execute("UPDATE roster_mirror SET handle = NULL WHERE handle IS NOT NULL")
-        call.audit(request.reason, target=identity)
-    return {"target": identity}
+        call.audit(request.reason, target=found[systems.TARGET])
+    return {"target": found[systems.TARGET]}
 
 
 def _require_no_run(call: Call) -> None:

@@ -11,8 +11,6 @@ from typing import Any, Final, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-FLOW = "roster"
-
 Kind = Literal["persons", "groups", "memberships"]
 PERSONS: Final = "persons"
 GROUPS: Final = "groups"

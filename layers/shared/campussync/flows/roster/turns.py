@@ -13,9 +13,9 @@ from campussync.core.database import Connection
 from campussync.core.leases import Lease
 from campussync.core.runs import Run
 from campussync.core.steps import Outcome, Step
-from campussync.flows.roster.plans import SQL, Plan
-from campussync.flows.roster.records import FLOW
+from campussync.flows.roster.models import FLOW
 from campussync.flows.roster.settings import Feed, RosterSettings
+from campussync.flows.roster.store import SQL, Plan
 
 
 class NotYet(Exception):

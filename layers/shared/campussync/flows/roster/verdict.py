@@ -1,20 +1,20 @@
-"""Accounts for a roster run when it closes."""
+"""Accounts for a roster run when it closes, and forgets old ones."""
 
 from campussync.core import leases
 from campussync.core.database import Connection
 from campussync.core.flow import Verdict
 from campussync.core.runs import Run
-from campussync.flows.roster import plans
+from campussync.flows.roster import store
 from campussync.flows.roster.tally import Tally
 
 
 def settle(ledger: Connection, run: Run) -> Verdict | None:
     if leases.has_worker(ledger, run.id):
         return None
-    plan = plans.of_run(ledger, run.id)
+    plan = store.of_run(ledger, run.id)
     if plan is None or plan.state == "draft":
         return Verdict(Tally().reported() | run.counts, idle=plan is None and not run.counts)
-    if plan.state == "queued" and ledger.execute(plans.SQL["was_aborted"], {"id": run.id}).rowcount:
+    if plan.state == "queued" and ledger.execute(store.SQL["was_aborted"], {"id": run.id}).rowcount:
         # Any other interrupted queue is finished by the next run, but someone wanted this one stopped.
         plan.update(ledger, is_aborted=True, hold="it was aborted part of the way through")
     tally = Tally(plan.applied if plan.applied_by == run.id else plan.planned)
@@ -27,3 +27,9 @@ def settle(ledger: Connection, run: Run) -> Verdict | None:
     elif rejected := tally.total("rejected"):
         attention = f"Records rejected: {rejected:,}. `campussync runs show {run.id}` says why."
     return Verdict(tally.reported() | run.counts, attention)
+
+
+def forget(ledger: Connection, run_ids: list[str]) -> list[str]:
+    needed = {run_id for row in ledger.execute(store.SQL["needed"]) for run_id in row}
+    ledger.execute("DELETE FROM roster_changes WHERE run_id = ANY (%s)", [list(set(run_ids) - needed)])
+    return sorted(needed.intersection(run_ids))

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 from campussync.flows.roster import mirror
 from campussync.flows.roster.hierarchy import MAX_DEPTH
-from campussync.flows.roster.plans import Plan
 from campussync.flows.roster.records import MEMBERSHIPS, Change, Group, Kind
+from campussync.flows.roster.store import Plan
 from campussync.flows.roster.turns import NotYet, Turn
 
 Item = TypeVar("Item")

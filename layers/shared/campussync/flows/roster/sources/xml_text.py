@@ -8,8 +8,8 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
-from campussync.flows.roster.reading.files import Text
-from campussync.flows.roster.reading.values import BadFile, Invalid
+from campussync.flows.roster.sources.files import Text
+from campussync.flows.roster.sources.values import BadFile, Invalid
 
 MAX_RECORD = 8 * 2**20
 _DECLARATION = re.compile(r"\s*<\?xml\s[^>]*>", re.IGNORECASE)

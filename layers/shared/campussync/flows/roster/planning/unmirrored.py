@@ -6,7 +6,6 @@ from typing import Any
 
 from campussync.core.database import load_queries
 from campussync.flows.roster import targets
-from campussync.flows.roster.plans import Plan
 from campussync.flows.roster.records import (
     ACTIVE,
     GROUPS,
@@ -22,6 +21,7 @@ from campussync.flows.roster.records import (
     label,
     pairs,
 )
+from campussync.flows.roster.store import Plan
 from campussync.flows.roster.targets.base import Session, present
 from campussync.flows.roster.turns import Turn
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from campussync.flows.roster.reading import values, xml_text
-from campussync.flows.roster.reading.files import Text
-from campussync.flows.roster.reading.ims_records import GroupReader, Ids, MemberReader, PersonReader
-from campussync.flows.roster.reading.values import PARENTAGE, BadFile, Invalid, Item, Reading, Record
-from campussync.flows.roster.reading.xml_shapes import Edge, Run, Scanner
 from campussync.flows.roster.records import GROUPS, MEMBERSHIPS, PERSONS, Kind, Problem, encode, label, warning
+from campussync.flows.roster.sources import values, xml_text
+from campussync.flows.roster.sources.files import Text
+from campussync.flows.roster.sources.ims_records import GroupReader, Ids, MemberReader, PersonReader
+from campussync.flows.roster.sources.values import PARENTAGE, BadFile, Invalid, Item, Reading, Record
+from campussync.flows.roster.sources.xml_shapes import Edge, Run, Scanner
 
 FORMAT = "IMS Enterprise"
 _DELTA = re.compile(r"delta|incr|melding|partial|change|update|event|diff", re.IGNORECASE)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from operator import itemgetter
 
-from campussync.flows.roster.reading.files import Text
-from campussync.flows.roster.reading.values import BadFile, Invalid, fold
+from campussync.flows.roster.sources.files import Text
+from campussync.flows.roster.sources.values import BadFile, Invalid, fold
 
 _MAX_LINE = 2**20
 _HEADER_WITHIN = 50

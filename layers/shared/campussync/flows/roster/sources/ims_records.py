@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import lru_cache
 from operator import itemgetter
 
-from campussync.flows.roster.reading import values
-from campussync.flows.roster.reading.values import Invalid, Reading, fold
-from campussync.flows.roster.reading.xml_shapes import BLANK, Node, Row
-from campussync.flows.roster.reading.xml_text import unescape
 from campussync.flows.roster.records import ACTIVE, INACTIVE, LINK, REMOVED, Group, Membership, Person
+from campussync.flows.roster.sources import values
+from campussync.flows.roster.sources.values import Invalid, Reading, fold
+from campussync.flows.roster.sources.xml_shapes import BLANK, Node, Row
+from campussync.flows.roster.sources.xml_text import unescape
 
 _LOGIN_TYPES = ("username", "logonid", "login", "loginid", "userid", "feideid", "")
 _PARENT_LABELS = ("course", "department", "college")

@@ -4,8 +4,8 @@ from typing import Any
 
 from campussync.core import runs
 from campussync.flows.roster import mirror
-from campussync.flows.roster.plans import SQL, Plan
 from campussync.flows.roster.records import MEMBERSHIPS, Change, decode, encode, encode_members, warning
+from campussync.flows.roster.store import SQL, Plan
 from campussync.flows.roster.targets.base import Target
 from campussync.flows.roster.turns import Turn
 

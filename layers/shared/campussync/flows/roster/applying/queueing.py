@@ -3,23 +3,25 @@
 from campussync.core import runs
 from campussync.core.errors import Hold
 from campussync.core.steps import Outcome, done
-from campussync.flows.roster import adoption, applying, decisions, inbox, plans, targets
-from campussync.flows.roster.models import RunDecision
-from campussync.flows.roster.plans import SQL, Plan
+from campussync.flows.roster import decisions, store, systems
+from campussync.flows.roster.applying import adoption, batches
+from campussync.flows.roster.models import ApproveArguments
 from campussync.flows.roster.records import KINDS
+from campussync.flows.roster.sources import inbox
+from campussync.flows.roster.store import SQL, Plan
 from campussync.flows.roster.tally import Tally
 from campussync.flows.roster.turns import Turn
 
 
 def settle_earlier(turn: Turn) -> Outcome:
     """Finish a queue that an earlier run left, so that the mirror is true before anything is compared with it."""
-    for plan in plans.unfinished(turn.ledger):
+    for plan in store.unfinished(turn.ledger):
         if plan.state == "queued" and not turn.run.is_dry:
-            applying.drain(turn, plan)
+            batches.drain(turn, plan)
             with turn.writing():
-                plans.lock_decisions(turn.ledger)
-                plan = plans.get(turn.ledger, plan.run_id)
-                is_cut_short = plan.is_aborted and plans.changes(turn.ledger, plan.run_id, plan.applied_to, rows=1)
+                store.lock_decisions(turn.ledger)
+                plan = store.get(turn.ledger, plan.run_id)
+                is_cut_short = plan.is_aborted and store.changes(turn.ledger, plan.run_id, plan.applied_to, rows=1)
                 plan.update(turn.ledger, state="held" if is_cut_short else "applied", is_aborted=False)
                 if not is_cut_short:
                     adoption.let_go(turn, plan)
@@ -29,15 +31,15 @@ def settle_earlier(turn: Turn) -> Outcome:
 
 def enqueue(turn: Turn) -> Outcome:
     ledger, run = turn.ledger, turn.run
-    plan = plans.of_run(ledger, run.id)
+    plan = store.of_run(ledger, run.id)
     if plan is None and run.action != "approve":
         return done()
     is_preview = run.is_dry or (run.action == "reconcile" and not run.parameters["repair"])
-    targets.require_same(ledger, turn.settings, pin=not is_preview)
+    systems.require_same(ledger, turn.settings, pin=not is_preview)
     with turn.writing():
-        plans.lock_decisions(ledger)
+        store.lock_decisions(ledger)
         if plan is None:
-            plan = decisions.approvable(ledger, turn.step.arguments(RunDecision).run_id)
+            plan = decisions.approvable(ledger, turn.step.arguments(ApproveArguments).run_id)
             ledger.execute(SQL["copy_problems"], {"from": plan.run_id, "to": run.id})
             _queue(turn, plan)
         elif plan.state == "draft" and (is_preview or plan.hold):
@@ -74,13 +76,13 @@ def _queue(turn: Turn, plan: Plan) -> None:
 
 
 def apply(turn: Turn) -> Outcome:
-    if (plan := plans.of_run(turn.ledger, turn.run.id)) and plan.state == "queued":
-        applying.drain(turn, plan)
+    if (plan := store.of_run(turn.ledger, turn.run.id)) and plan.state == "queued":
+        batches.drain(turn, plan)
     return done()
 
 
 def end(turn: Turn) -> Outcome:
-    if (plan := plans.of_run(turn.ledger, turn.run.id)) and plan.state == "queued":
+    if (plan := store.of_run(turn.ledger, turn.run.id)) and plan.state == "queued":
         with turn.writing():
             plan.update(turn.ledger, state="applied")
             adoption.let_go(turn, plan)

@@ -8,22 +8,23 @@ from typing import Any
 from campussync.core.database import Connection, load_queries, one
 from campussync.core.errors import Halt
 from campussync.core.steps import Outcome, done
-from campussync.flows.roster import mirror, plans, unmirrored
-from campussync.flows.roster.comparing import Comparison, Said, Scope
-from campussync.flows.roster.group_tree import GroupTree
+from campussync.flows.roster import mirror, store
 from campussync.flows.roster.hierarchy import MEMBERSHIPS_PHASE, Hierarchy
-from campussync.flows.roster.plans import Plan, PlanWriter
+from campussync.flows.roster.planning import unmirrored
+from campussync.flows.roster.planning.group_tree import GroupTree
+from campussync.flows.roster.planning.unmirrored import Unmirrored
 from campussync.flows.roster.records import GROUPS, LINK, MEMBERSHIPS, PERSONS, Change, Kind, Renames, decode
+from campussync.flows.roster.rules import Comparison, Said, Scope
+from campussync.flows.roster.store import Plan, PlanWriter
 from campussync.flows.roster.tally import Tally
 from campussync.flows.roster.turns import Turn
-from campussync.flows.roster.unmirrored import Unmirrored
 
 SQL = load_queries(__file__, "filter")
 
 
 def compare(turn: Turn) -> Outcome:
     ledger = turn.ledger
-    plan = plans.of_run(ledger, turn.run.id)
+    plan = store.of_run(ledger, turn.run.id)
     if plan is None or turn.step.checkpoint:
         return done()
     outside = unmirrored.look_up(turn, plan)
@@ -39,7 +40,7 @@ def compare(turn: Turn) -> Outcome:
 
 
 def _is_late(ledger: Connection, plan: Plan) -> bool:
-    newest = one(ledger.execute(plans.SQL["newest"], {"feed": plan.feed}))
+    newest = one(ledger.execute(store.SQL["newest"], {"feed": plan.feed}))
     return any(
         own and other and own < other for own, other in zip((plan.arrived_at, plan.exported_at), newest, strict=True)
     )

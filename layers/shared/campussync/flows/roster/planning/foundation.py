@@ -9,13 +9,14 @@ from itertools import chain
 from campussync.core import runs
 from campussync.core.errors import BadInput, Hold
 from campussync.core.steps import Outcome, done
-from campussync.flows.roster import decisions, inbox, plans, reading, reconciling
-from campussync.flows.roster.comparing import CARRIED, Scope
+from campussync.flows.roster import decisions, sources, store
 from campussync.flows.roster.models import ImportArguments, UndoArguments
-from campussync.flows.roster.plans import Plan
-from campussync.flows.roster.reading import files, ims
-from campussync.flows.roster.reading.values import BadFile, Item, Reading, Record
+from campussync.flows.roster.planning import reconciling
 from campussync.flows.roster.records import KINDS, MEMBERSHIPS, REMOVED, Change, decode, encode_members, warning
+from campussync.flows.roster.rules import CARRIED, Scope
+from campussync.flows.roster.sources import files, ims, inbox
+from campussync.flows.roster.sources.values import BadFile, Item, Reading, Record
+from campussync.flows.roster.store import Plan
 from campussync.flows.roster.tally import Tally
 from campussync.flows.roster.turns import Turn
 
@@ -31,7 +32,7 @@ _STAGE_UNDO = """
 
 
 def lay(turn: Turn) -> Outcome:
-    plan = plans.of_run(turn.ledger, turn.run.id)
+    plan = store.of_run(turn.ledger, turn.run.id)
     if turn.run.action == "reconcile":
         return reconciling.survey(turn, plan)
     if turn.run.action == "undo" and not plan:
@@ -61,7 +62,7 @@ def _claim(turn: Turn) -> Plan | None:
     file = {"key": key, "etag": arrival.etag, "landed": arrival.key if key != arrival.key else None}
     with turn.writing():
         # S3 gives some of these times to the second only.
-        return plans.create(
+        return store.create(
             turn.ledger, turn.run, feed, settings.remove_people, file, arrival.at.replace(microsecond=0)
         )
 
@@ -72,7 +73,7 @@ def _stage_file(turn: Turn, plan: Plan) -> None:
     how = Reading(feed.username_type, feed.date_order, wants_full)
     staging = _Staging(turn)
     with closing(inbox.open_file(plan.file["key"])) as stream:
-        staging.add(reading.read(stream, how))
+        staging.add(sources.read(stream, how))
     is_full, is_ims = not how.is_partial, how.format == ims.FORMAT
     if not is_full:
         _require_no_held_delta(turn, plan.feed)
@@ -85,7 +86,7 @@ def _stage_file(turn: Turn, plan: Plan) -> None:
             turn.ledger, scope=asdict(scope), exported_at=how.exported_at, file=file, planned=staging.tally.stored()
         )
         if not turn.run.is_dry:
-            turn.ledger.execute(plans.SQL["heard"], {"feed": plan.feed})
+            turn.ledger.execute(store.SQL["heard"], {"feed": plan.feed})
 
 
 def _mode_warning(wanted_full: bool) -> Iterator[Item]:
@@ -94,7 +95,7 @@ def _mode_warning(wanted_full: bool) -> Iterator[Item]:
 
 
 def _require_no_held_delta(turn: Turn, feed: str) -> None:
-    for other in plans.unfinished(turn.ledger):
+    for other in store.unfinished(turn.ledger):
         if other.feed == feed and other.blocks_deltas and not turn.run.is_dry:
             raise Hold(
                 f"An earlier partial file waits in run {other.run_id}. Approve or reject it, then run this again."
@@ -103,9 +104,9 @@ def _require_no_held_delta(turn: Turn, feed: str) -> None:
 
 def _carried(turn: Turn, feed: str) -> Iterator[Item]:
     """What the target refused last time. A full file says it all again; a partial one does not."""
-    _, earlier = plans.latest_of_feed(turn.ledger, feed)
+    _, earlier = store.latest_of_feed(turn.ledger, feed)
     for kind, key, old_key, after, accepted in turn.ledger.execute(
-        plans.SQL["refused"], {"run_id": earlier}
+        store.SQL["refused"], {"run_id": earlier}
     ).fetchall():
         if kind == MEMBERSHIPS:
             rest = Change(kind, key, decode(kind, accepted), decode(kind, after))
@@ -116,13 +117,13 @@ def _carried(turn: Turn, feed: str) -> Iterator[Item]:
 def _stage_undo(turn: Turn) -> None:
     ledger = turn.ledger
     undone = decisions.undoable(ledger, turn.step.arguments(UndoArguments).run_id)
-    if any(other.feed == undone.feed and other.blocks_deltas for other in plans.unfinished(ledger) if other != undone):
+    if any(other.feed == undone.feed and other.blocks_deltas for other in store.unfinished(ledger) if other != undone):
         raise BadInput("A later partial file of this feed is held. Approve or reject it first.")
     with turn.writing():
         ledger.execute("TRUNCATE roster_staging")
         rows = ledger.execute(_STAGE_UNDO, [undone.run_id, undone.applied_to]).rowcount
         file = {"rows": rows, "undoes": undone.run_id}
-        plan = plans.create(ledger, turn.run, undone.feed, turn.settings.remove_people, file)
+        plan = store.create(ledger, turn.run, undone.feed, turn.settings.remove_people, file)
         plan.update(ledger, scope=asdict(Scope(is_full=False, ignores_unknown_parents=True, restores=True)))
 
 

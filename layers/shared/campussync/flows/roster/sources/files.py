@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import PurePosixPath
 from typing import IO
 
-from campussync.flows.roster.reading.values import BadFile
+from campussync.flows.roster.sources.values import BadFile
 
 MAX_BYTES = 4 * 2**30
 MAX_RATIO = 300

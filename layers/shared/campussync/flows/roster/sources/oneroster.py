@@ -11,9 +11,6 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
-from campussync.flows.roster.reading import csv_tables, values
-from campussync.flows.roster.reading.files import Text
-from campussync.flows.roster.reading.values import BadFile, Invalid, Item, Reading, Record, fold, text
 from campussync.flows.roster.records import (
     ACTIVE,
     GROUPS,
@@ -31,6 +28,9 @@ from campussync.flows.roster.records import (
     label,
     warning,
 )
+from campussync.flows.roster.sources import csv_tables, values
+from campussync.flows.roster.sources.files import Text
+from campussync.flows.roster.sources.values import BadFile, Invalid, Item, Reading, Record, fold, text
 
 FORMAT = "OneRoster"
 _SPEAKS_OF = {"users": PERSONS, "orgs": "unit", "courses": "course", "classes": "class", "enrollments": MEMBERSHIPS}

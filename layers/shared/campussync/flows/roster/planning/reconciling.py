@@ -4,22 +4,22 @@ from functools import cached_property
 from typing import Any
 
 from campussync.core.steps import Outcome, done
-from campussync.flows.roster import mirror, plans, targets
+from campussync.flows.roster import mirror, store, systems, targets
 from campussync.flows.roster.hierarchy import Hierarchy
 from campussync.flows.roster.mirror import SQL
 from campussync.flows.roster.models import ReconcileArguments
-from campussync.flows.roster.plans import Plan, PlanWriter
 from campussync.flows.roster.records import KINDS, MEMBERSHIPS, Change, Kind, Members, decode, label, warning
+from campussync.flows.roster.store import Plan, PlanWriter
 from campussync.flows.roster.targets.base import Seen, Session, Target
 from campussync.flows.roster.turns import Turn
 
 
 def survey(turn: Turn, plan: Plan | None) -> Outcome:
-    targets.require_same(turn.ledger, turn.settings, pin=False)
+    systems.require_same(turn.ledger, turn.settings, pin=False)
     if plan is None:
         feed = turn.settings.feed_name(turn.step.arguments(ReconcileArguments).feed)
         with turn.writing():
-            plan = plans.create(turn.ledger, turn.run, feed, turn.settings.remove_people)
+            plan = store.create(turn.ledger, turn.run, feed, turn.settings.remove_people)
     session = Session(turn, plan)
     with targets.connect(session) as target:
         walk = _Survey(turn, plan, target)

@@ -13,9 +13,9 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from campussync.flows.roster.reading.files import Text
-from campussync.flows.roster.reading.values import BadFile
-from campussync.flows.roster.reading.xml_text import MAX_RECORD
+from campussync.flows.roster.sources.files import Text
+from campussync.flows.roster.sources.values import BadFile
+from campussync.flows.roster.sources.xml_text import MAX_RECORD
 
 MAX_DEPTH = 64
 MAX_TAGS = 100_000

@@ -1,10 +1,13 @@
-"""Reads IMS Enterprise and OneRoster files, however they are packed, as a stream of records."""
+"""Where files come from, and what they hold.
+
+`read` gives IMS Enterprise and OneRoster files, however they are packed, as a stream of records.
+"""
 
 from collections.abc import Iterator
 from typing import IO
 
-from campussync.flows.roster.reading import files, ims, oneroster
-from campussync.flows.roster.reading.values import Item, Reading
+from campussync.flows.roster.sources import files, ims, oneroster
+from campussync.flows.roster.sources.values import Item, Reading
 
 
 def read(source: IO[bytes], reading: Reading) -> Iterator[Item]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import IO, Any
 
-from campussync.flows.roster import reading
-from campussync.flows.roster.reading.values import PARENTAGE, Reading, Record
+from campussync.flows.roster import sources
 from campussync.flows.roster.records import (
     ACTIVE,
     GROUPS,
@@ -21,6 +20,7 @@ from campussync.flows.roster.records import (
     pairs,
     warning,
 )
+from campussync.flows.roster.sources.values import PARENTAGE, Reading, Record
 
 _MOST_WARNINGS = 1000
 
@@ -35,7 +35,7 @@ class Check:
 
     def run(self, stream: IO[bytes], *, describe: bool) -> Iterator[dict[str, Any]]:
         """Read it all, and yield each normalised record if asked to."""
-        for item in reading.read(stream, self._how):
+        for item in sources.read(stream, self._how):
             if isinstance(item, Problem):
                 self._note(item)
             elif item.value != INVALID:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
-from campussync.core.steps import Outcome
-from campussync.flows.roster import filtering, foundation, queueing
+from campussync.core.steps import Outcome, Step
+from campussync.flows.roster import turns
+from campussync.flows.roster.applying import queueing
+from campussync.flows.roster.planning import filtering, foundation
 from campussync.flows.roster.turns import Turn
 
 STAGES: dict[str, Callable[[Turn], Outcome]] = {
@@ -14,3 +16,7 @@ STAGES: dict[str, Callable[[Turn], Outcome]] = {
     "apply": queueing.apply,
     "end": queueing.end,
 }
+
+
+def do_stage(step: Step) -> Outcome:
+    return turns.take(STAGES[step.stage], step)

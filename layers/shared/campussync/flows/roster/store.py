@@ -1,4 +1,4 @@
-"""A plan is what one run would change. Once it has passed the guards, it is the queue."""
+"""The plans in the ledger. A plan is what one run would change. Once it has passed the guards, it is the queue."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -117,12 +117,6 @@ def latest_of_feed(ledger: Connection, feed: str) -> tuple[str | None, str | Non
     """The plan that can be undone, and the one whose refusals are to be tried again."""
     last, retry = one(ledger.execute("SELECT last_plan, retry_plan FROM roster_feeds WHERE name = %s", [feed]))
     return last, retry
-
-
-def forget(ledger: Connection, run_ids: list[str]) -> list[str]:
-    needed = {run_id for row in ledger.execute(SQL["needed"]) for run_id in row}
-    ledger.execute("DELETE FROM roster_changes WHERE run_id = ANY (%s)", [list(set(run_ids) - needed)])
-    return sorted(needed.intersection(run_ids))
 
 
 class PlanWriter:

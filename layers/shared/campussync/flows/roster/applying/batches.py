@@ -9,10 +9,9 @@ from datetime import UTC, datetime
 
 from campussync.core import runs
 from campussync.core.database import one
-from campussync.flows.roster import adoption, mirror, plans, targets
-from campussync.flows.roster.comparing import without
+from campussync.flows.roster import mirror, store, systems, targets
+from campussync.flows.roster.applying import adoption
 from campussync.flows.roster.hierarchy import MEMBERSHIPS_PHASE
-from campussync.flows.roster.plans import SQL, Plan
 from campussync.flows.roster.records import (
     GROUPS,
     MEMBERSHIPS,
@@ -24,6 +23,8 @@ from campussync.flows.roster.records import (
     encode_members,
     label,
 )
+from campussync.flows.roster.rules import without
+from campussync.flows.roster.store import SQL, Plan
 from campussync.flows.roster.tally import Tally
 from campussync.flows.roster.targets.base import Answer, Refusal, Session, Target
 from campussync.flows.roster.turns import NotYet, Turn
@@ -35,13 +36,13 @@ def drain(turn: Turn, plan: Plan) -> None:
     """Apply all that is left of the plan, or of an aborted one only the batch in doubt."""
     if plan.quiet_at and (seconds := (plan.quiet_at - datetime.now(UTC)).total_seconds()) > 0:
         raise NotYet("for an unanswered request to the LMS to run out", seconds)
-    if not plans.changes(turn.ledger, plan.run_id, plan.applied_to, rows=1):
+    if not store.changes(turn.ledger, plan.run_id, plan.applied_to, rows=1):
         return
     session, total = Session(turn, plan), Tally(plan.planned).total()
-    targets.require_same(turn.ledger, turn.settings, pin=True)
+    systems.require_same(turn.ledger, turn.settings, pin=True)
     with targets.connect(session) as target:
         while plan.sent_to > plan.applied_to or _mark_next_batch(turn, plan, target):
-            batch = plans.changes(turn.ledger, plan.run_id, plan.applied_to, plan.sent_to)
+            batch = store.changes(turn.ledger, plan.run_id, plan.applied_to, plan.sent_to)
             adoption.note(turn, plan, target, batch)
             _apply(turn, plan, target, batch)
             runs.set_progress(turn.ledger, turn.run.id, done=Tally(plan.applied).total(), total=total)
@@ -52,7 +53,7 @@ def _mark_next_batch(turn: Turn, plan: Plan, target: Target) -> bool:
     size = target.batch_size
     values = {"run_id": plan.run_id, "after": plan.applied_to, "size": size, "rows": min(size, _MOST_ROWS)}
     with turn.writing():
-        plans.lock_decisions(turn.ledger)  # `reject` drops all that has not been marked.
+        store.lock_decisions(turn.ledger)  # `reject` drops all that has not been marked.
         [end] = one(turn.ledger.execute(SQL["batch_end"], values, prepare=False))
         if end is None or plan.is_aborted:
             return False

@@ -1,0 +1,1 @@
+"""The stages that hold or queue a plan, and carry it out in the target."""
