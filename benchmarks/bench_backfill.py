@@ -4,6 +4,8 @@ import random
 import subprocess
 import sys
 
+from psycopg import ClientCursor
+
 from benchmarks.measure import PEERS, measured, row
 from campussync.flows.backfill.settings import PROCEDURES
 from tests.support.cis import Cis, add, bad, edit, lines, subject
@@ -68,6 +70,30 @@ def compare(stack, scale, delay):
         seconds = float(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
         assert (cis.contents(), cis.statuses()) == result
     row("one at a time", seconds, f"campussync is {seconds / ours.seconds:.1f}x as fast")
+    if not delay:
+        seconds = procedures_alone(stack, changes)
+        row("the procedures alone, on one core", seconds, f"campussync takes {ours.seconds / seconds:.1f} of it")
+
+
+def procedures_alone(stack, changes):
+    """The limit: the same calls, replayed in scripts of a thousand, with no queue to read and no status to write."""
+    with Cis(stack.home.database_url("cis")) as cis:
+        prepare(cis, changes, 0)
+        calls, writer, call = [], ClientCursor(cis.connection), cis.target.call
+
+        def record_call(role, **values):
+            calls.append(writer.mogrify(cis.target.calls[role], values))
+            call(role, **values)
+
+        cis.target.call = record_call
+        cis.drain()
+        prepare(cis, changes, 0)
+        cis.sql("UPDATE subject_backfill_queue SET cis_backfill_status = 1; SET enable_seqscan = off; SET jit = off")
+        calls += [f"CALL {PROCEDURES['archive'][0]}({record_id})" for record_id in cis.statuses()]
+        with measured() as replay:
+            for start in range(0, len(calls), 1000):
+                cis.sql(";".join(calls[start : start + 1000]))
+    return replay.seconds
 
 
 def one_subject(stack, scale):

@@ -7,10 +7,10 @@ import sys
 import time
 
 from campussync.core import database
-from campussync.flows.backfill import porting, rules, store
-from campussync.flows.backfill.models import Note, Record
-from campussync.flows.backfill.postgres import PostgresStore
+from campussync.flows.backfill import porting, rules
+from campussync.flows.backfill.models import Record
 from campussync.flows.backfill.settings import PROCEDURES, BackfillSettings
+from campussync.flows.backfill.targets.postgresql import PostgresTarget
 
 READY = """
     SELECT id, state, subject_key, process_type, term, previous_data, new_data,
@@ -18,21 +18,25 @@ READY = """
     FROM subject_backfill_state WHERE state = 'ready' ORDER BY id
 """
 HAS_ERROR = "SELECT FROM subject_backfill_errorkey WHERE subject_key = ANY (%s)"
+MARK = """
+    WITH marked AS (UPDATE subject_backfill_queue SET cis_backfill_status = 1 WHERE subject_backfill_queue_id = %(id)s)
+    INSERT INTO subject_backfill_log (subject_backfill_queue_id, event, message) VALUES (%(id)s, 'applied', %(message)s)
+"""
 
 url, prefix = sys.argv[1:]
 names = {role: {"name": prefix + name} for role, (name, _) in PROCEDURES.items()}
 settings = BackfillSettings.model_validate({"database": "env:UNUSED", "procedures": names})
 connection = database.connect(url, "CIS")
 connection.execute("SET enable_seqscan = off; SET jit = off")
-cis = PostgresStore(connection, settings)
+cis = PostgresTarget(connection, settings)
 
-started, years = time.perf_counter(), store.read_years(cis)
+started, years = time.perf_counter(), cis.years()
 for record in map(Record._make, connection.execute(READY).fetchall()):
     with connection.transaction():
         if connection.execute(HAS_ERROR, [record.keys]).rowcount:
             continue
         edit = rules.read(record)
         porting.port(cis, settings, edit, record.term, years, cis.links(record.keys))
-        cis.mark(record.id, "applied", Note("applied", str(edit)))
+        connection.execute(MARK, {"id": record.id, "message": str(edit)})
         cis.call("archive", id=record.id)
 print(time.perf_counter() - started)

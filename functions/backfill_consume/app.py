@@ -5,7 +5,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from campussync.core import failures
-from campussync.flows.backfill.consumer import consume
+from campussync.flows.backfill.steps import consume
 
 
 @failures.redacted()

@@ -17,7 +17,7 @@ VERSIONS = "SELECT subject_key, version, version_status, title FROM scrci_propos
 def why_it_fails(cis, change):
     cis.enqueue(change)
     assert cis.drain()[-1] == "failed"
-    return cis.store.troubles()[-1].message
+    return cis.target.troubles()[-1].message
 
 
 def test_a_new_subject_fills_all_seven_tables(cis):
@@ -122,7 +122,7 @@ def test_a_refused_record_leaves_nothing_in_cis(cis, change, cause):
     assert not any(cis.contents().values())
     assert cis.sql("SELECT cis_backfill_status, cis_internal_tracking > '' FROM subject_backfill_queue") == [(-1, True)]
     used = cis.sql("SELECT subject_key FROM subject_backfill_usedkey ORDER BY 1")
-    assert [(error.key,) for error in cis.store.error_keys()] == used
+    assert [(error.key,) for error in cis.target.error_keys()] == used
 
 
 def test_a_deferred_constraint_fails_the_record_and_not_the_run(cis):
@@ -140,7 +140,7 @@ def test_a_site_names_its_own_procedures_fields_and_attributes(cis):
         "attributes": {"writing": "COMM_REQ_ATTRIBUTE=W", "INTERNAL": ""},
     }
     with Cis(cis.url, **site) as own:
-        assert own.store.missing_procedures() == []
+        assert own.target.missing_procedures() == []
         own.apply(add("1.1", career="G", attributes=["WRITING", "INTERNAL"]))
     assert cis.sql("SELECT key, subject_level, comm_req_attribute FROM asked, scrci_warehouse") == [("1.1", "G", "W")]
 

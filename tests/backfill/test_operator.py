@@ -84,7 +84,7 @@ def test_skipping_releases_the_chain_but_leaves_the_error_keys_of_mitsis(stack, 
     live.update(2, "mitsis_backfill_status = 1")
     assert "not wanted" in stack.call("backfill.skip", id=2, reason="not wanted")["why"]
     assert stack.run("backfill", "run")["status"] == "succeeded"
-    assert (live.statuses(), live.store.error_keys()) == ({1: 1, 2: 3, 3: 1}, [(2, "7.7", "MITSIS")])
+    assert (live.statuses(), live.target.error_keys()) == ({1: 1, 2: 3, 3: 1}, [(2, "7.7", "MITSIS")])
 
 
 def test_the_api_route_takes_a_signed_request_and_no_transcript_token(stack, live):

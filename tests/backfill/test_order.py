@@ -16,7 +16,7 @@ def test_a_failure_blocks_its_keys_and_through_them_others(cis):
     link = {"previous": subject("1.1"), "new": subject("1.1", equivalents=["2.1"])}
     root, second, third, _ = cis.enqueue(bad("1.1"), link, edit("2.1", "Later"), edit("3.1", "Unrelated"))
     assert cis.drain() == ["failed", "blocked", "blocked", "applied"]
-    [cause] = explaining.root_causes(cis.store, 10)
+    [cause] = explaining.root_causes(cis.target, 10)
     assert (cause["id"], [(each["id"], each["behind"]) for each in cause["chain"]]) == (
         root,
         [(second, root), (third, second)],
@@ -30,8 +30,8 @@ def test_clearing_by_sql_takes_both_the_status_and_the_keys(cis):
     cis.mend(root)
     cis.update(root, "cis_backfill_status = 2")
     assert cis.drain() == ["blocked", "blocked"]
-    assert [cause["state"] for cause in explaining.root_causes(cis.store, 1)] == ["errorKeysLeft"]
-    assert cis.store.stray_error_keys() == 1
+    assert [cause["state"] for cause in explaining.root_causes(cis.target, 1)] == ["errorKeysLeft"]
+    assert cis.target.stray_error_keys() == 1
     cis.sql("DELETE FROM subject_backfill_errorkey")
     cis.update(root, "cis_backfill_status = -1")
     assert cis.drain() == ["untouched", "blocked"]
@@ -75,7 +75,7 @@ def test_a_record_that_commits_late_is_held_even_after_the_newer_one_is_archived
 def test_what_another_system_applied_before_the_install_has_overtaken_too(cis):
     _, newer = cis.enqueue(add("1.1"), add("1.1"))
     cis.update(newer, "cis_backfill_status = 1")
-    assert cis.store.install() is False
+    assert cis.target.install() is False
     assert cis.drain() == ["held"]
 
 
@@ -88,9 +88,9 @@ def test_an_edit_waits_for_cluster_members_that_it_does_not_name(cis):
 def test_an_error_in_mitsis_blocks_later_records_but_not_its_own(cis):
     first, _ = cis.enqueue(add("1.1"), edit("1.1", "Later"))
     cis.sql("INSERT INTO subject_backfill_errorkey VALUES (%s, '1.1', 'MITSIS')", [first])
-    assert [entry.id for entry in dispatch.survey(cis.store, 9).due] == [first]
+    assert [entry.id for entry in dispatch.survey(cis.target, 9).due] == [first]
     assert cis.drain() == ["applied", "blocked"]
-    assert [cause["state"] for cause in explaining.root_causes(cis.store, 1)] == ["failedInMitsis"]
+    assert [cause["state"] for cause in explaining.root_causes(cis.target, 1)] == ["failedInMitsis"]
 
 
 def test_a_worker_that_dies_inside_a_record_leaves_it_ready_and_cis_untouched(cis):
@@ -101,7 +101,7 @@ def test_a_worker_that_dies_inside_a_record_leaves_it_ready_and_cis_untouched(ci
         eventually(lambda: cis.sql("SELECT 1 FROM pg_locks WHERE pid = %s AND NOT granted", [pid]))
         cis.sql("SELECT pg_terminate_backend(%s)", [pid])
         assert isinstance(work.exception(), psycopg.OperationalError)
-    assert (cis.statuses(), cis.store.error_keys()) == ({1: None}, [])
+    assert (cis.statuses(), cis.target.error_keys()) == ({1: None}, [])
     assert not any(cis.contents().values())
     assert cis.drain() == ["applied"]
 
@@ -132,13 +132,13 @@ def random_history(rng, length):
 
 def release(cis):
     """What an operator does: mend and retry what can be mended, and skip the rest."""
-    for trouble in cis.store.troubles():
+    for trouble in cis.target.troubles():
         assert trouble.state == "failed"
         assert "could not store" not in trouble.message
         with cis.connection.transaction():
             cis.mend(trouble.id)
             cis.update(trouble.id, f"cis_backfill_status = {2 if 'grade type' in trouble.message else 3}")
-            cis.store.clear_error_keys(trouble.id)
+            cis.target.clear_error_keys(trouble.id)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -159,7 +159,7 @@ def test_racing_consumers_with_repeats_and_failures_equal_one_at_a_time(cis, see
     cis.reset().enqueue(*history)
     rng = random.Random(seed)
     with Cis(cis.url) as a, Cis(cis.url) as b, Cis(cis.url) as c, ThreadPoolExecutor() as pool:
-        while due := [entry.id for entry in dispatch.survey(cis.store, len(history)).due][:25]:
+        while due := [entry.id for entry in dispatch.survey(cis.target, len(history)).due][:25]:
             # Each consumer gets every message, out of order, and some for records that are done or blocked.
             mixed = [sorted([*due, *rng.sample(range(1, 121), 3)], key=lambda n: n + rng.gauss(0, 4)) for _ in "abc"]
             list(pool.map(consume, (a, b, c), mixed))

@@ -23,7 +23,7 @@ from campussync.core.dialects import Rejected
 from campussync.core.dialects.oracle import connecting, errors
 from campussync.core.errors import CredentialsRefused, Halt, Outage
 from campussync.flows.backfill.models import Refused
-from campussync.flows.backfill.oracle import blame
+from campussync.flows.backfill.targets.oracle import blame
 
 
 @contextmanager
@@ -114,8 +114,9 @@ def test_a_bad_url_is_explained_without_its_password(rest):
 
 
 def test_the_driver_is_loaded_only_for_an_oracle_source():
-    modules = "campussync.flows.ods.rounds, campussync.flows.sections.steps, campussync.flows.backfill.consumer"
-    code = f"import sys, {modules}; campussync.flows.backfill.oracle.script(); sys.exit('oracledb' in sys.modules)"
+    modules = ", ".join(f"campussync.flows.{flow}.steps" for flow in ("ods", "sections", "backfill"))
+    script = "campussync.flows.backfill.targets.oracle.script()"
+    code = f"import sys, {modules}; {script}; sys.exit('oracledb' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from campussync.core.errors import Halt
-from campussync.flows.backfill import edits, store
-from campussync.flows.backfill.models import Note, Years
+from campussync.flows.backfill import edits, targets
+from campussync.flows.backfill.models import Mark, Note, Years
 from campussync.flows.backfill.processing import Processor
 from campussync.flows.backfill.settings import BackfillSettings
 from tests.support.cis import add, lines
@@ -52,7 +52,7 @@ def settings(db):
 
 @pytest.fixture
 def cis(db, settings):
-    with store.connect(settings) as cis:
+    with targets.borrow(settings) as cis:
         assert not cis.is_installed()
         cis.install()
         if db.dialect == "oracle":
@@ -100,8 +100,8 @@ def test_a_refusal_is_rolled_back_and_blocks_only_its_own_key(db, cis, settings)
 
     saving(db)
     with cis.transaction():
-        assert cis.clear_error_keys(cis.claim(ids[0]).id) == 1
-        cis.mark(ids[0], "ready", Note("retried", "Mended", actor="test"))
+        assert cis.clear_error_keys(cis.claim(ids)[ids[0]].id) == 1
+        cis.mark([Mark(ids[0], "ready", Note("retried", "Mended", actor="test"))])
     assert process(cis, settings, ids[1], ids[0], ids[1]) == ["blocked", "applied", "applied"]
 
 
@@ -118,15 +118,15 @@ def test_records_are_skipped_archived_and_found_again(db, cis, settings):
 
     db.owner.execute("DELETE FROM subject_backfill_lastkey")
     assert cis.install() is False
-    assert cis.precedence(passed, ["6.1"]) == [("6.1", first, None)]
+    assert cis.precedence({"6.1": passed}) == {"6.1": ("6.1", first, None)}
     assert (cis.links(["6.1"]), cis.versions("6.1"), cis.subject("6.1")) == (set(), [], None)
-    assert (cis.missing_grants(), store.read_years(cis)) == ([], Years(2027, 2028, 2028))
+    assert (cis.missing_grants(), cis.years()) == ([], Years(2027, 2028, 2028))
     assert not {"save_subject", "check_number"} & set(cis.missing_procedures())
 
 
 def test_a_worker_waits_for_a_key_that_another_holds(db, cis, settings):
     [record] = enqueue(cis, add("6.1"))
-    with store.connect(settings) as other, ThreadPoolExecutor(1) as pool:
+    with targets.borrow(settings) as other, ThreadPoolExecutor(1) as pool:
         with cis.transaction():
             cis.lock_keys(["6.1"])
             worker = pool.submit(process, other, settings, record)

@@ -19,9 +19,9 @@ from sqlfluff.dialects.dialect_oracle import oracle_dialect
 import campussync
 from campussync.core.dialects import Log, oracle_text
 from campussync.core.dialects.oracle import Oracle, connecting, fetch_exactly
-from campussync.flows.backfill import oracle as backfill
-from campussync.flows.backfill.models import NewRecord, Note, Refused
+from campussync.flows.backfill.models import Mark, NewRecord, Note, Refused
 from campussync.flows.backfill.settings import PROCEDURES, BackfillSettings
+from campussync.flows.backfill.targets import oracle as backfill
 from campussync.flows.ods.sources.oracle import Reader
 from campussync.flows.ods.sources.oracle_capture import SQL
 from campussync.flows.sections import capture
@@ -112,7 +112,7 @@ def use_sections(source):
 
 
 def use_backfill(source):
-    store, note = backfill.OracleStore(source, BackfillSettings(database="env:UNUSED")), Note("applied", "Done")
+    store, note = backfill.OracleTarget(source, BackfillSettings(database="env:UNUSED")), Note("applied", "Done")
     source.define(backfill.installation(with_queue=True))
     store.enqueue([NewRecord("6.1", "Standard", None, "Y", "2028FA", None, "x" * 5000, ["6.1"])])
     with suppress(Refused), store.transaction(), store.attempt():
@@ -121,10 +121,14 @@ def use_backfill(source):
         with store.attempt():
             pass
         raise Refused("No")
-    each(store.identity, store.missing_procedures, store.missing_grants, store.config, store.last_id, store.troubles)
+    each(store.identity, store.missing_procedures, store.missing_grants, store.years, store.last_id, store.troubles)
     each(store.error_keys, store.backlog, store.stray_error_keys, lambda: list(store.open_entries()))
-    each(lambda: store.claim(1), lambda: backfill.SqlStore.claim(store, 1), lambda: store.precedence(1, ["a"]))
-    each(lambda: store.add_used_keys(1, ["a"]), lambda: store.log(1, note), lambda: store.mark(1, "applied", note))
+    each(lambda: store.claim([1]), lambda: store._rows("claim", id=1), lambda: store.precedence({"a": 1}))
+    each(
+        lambda: store.add_used_keys(1, ["a"]),
+        lambda: store.log(1, note),
+        lambda: store.mark([Mark(1, "applied", note)]),
+    )
     each(lambda: store.links(["a"]), lambda: store.versions("a"), lambda: store.clear_error_keys(1))
     each(lambda: store.finished_ids(1, 1), lambda: store.skip_ineligible(note), lambda: store.events_of_run("r"))
     each(lambda: store.mark_mailed([1]), lambda: store.ids_on_key("a", 1), lambda: store.describe([1]))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from campussync.core.dialects.oracle import whole_or_decimal
 from campussync.core.dialects.oracle_text import fold
 from campussync.core.errors import Hold
-from campussync.flows.backfill.oracle import converted
+from campussync.flows.backfill.targets.oracle import converted
 from campussync.flows.ods import relations, replacing
 from campussync.flows.ods.sources import oracle_catalog, oracle_values
 from campussync.flows.ods.sources.oracle import beyond

@@ -49,8 +49,9 @@ SAFEGUARDS = {
         25,
         "twice",
         "flows/backfill/processing.py",
-        '        note = Note("applied"',
-        '        self.store.connection.execute("COMMIT; BEGIN")\n        note = Note("applied"',
+        '        return Mark(record.id, "applied"',
+        '        self.cis._send_calls()\n        self.cis.connection.execute("COMMIT; BEGIN")\n'
+        '        return Mark(record.id, "applied"',
     ),
     "applied-check": Safeguard(
         "backfill",
@@ -66,9 +67,9 @@ SAFEGUARDS = {
         "message repeated",
         25,
         "out of order",
-        "flows/backfill/processing.py",
-        "places = self.store.precedence(record.id, record.keys)",
-        "places = []",
+        "flows/backfill/order.py",
+        "    for key, last_applied, _ in places:",
+        "    return None\n    for key, last_applied, _ in places:",
     ),
     "ods-commit-first": Safeguard(
         "ods",

@@ -4,10 +4,10 @@ import io
 import json
 
 from campussync.core import database
-from campussync.flows.backfill import edits, store
-from campussync.flows.backfill.postgres import PostgresStore
+from campussync.flows.backfill import edits
 from campussync.flows.backfill.processing import Processor
 from campussync.flows.backfill.settings import BackfillSettings
+from campussync.flows.backfill.targets.postgresql import PostgresTarget
 
 CIS_TABLES = ("proposal", "seminar", "cluster", "term_plan", "bulletin", "url", "warehouse")
 
@@ -38,7 +38,7 @@ class Cis:
         self.url = url
         self.settings = BackfillSettings(database="env:UNUSED", **settings).model_copy(update={"database": url})
         self.connection = database.connect(url, "CIS")
-        self.store = PostgresStore(self.connection, self.settings)
+        self.target = PostgresTarget(self.connection, self.settings)
 
     def __enter__(self):
         return self
@@ -49,7 +49,7 @@ class Cis:
     def reset(self):
         """An empty CIS whose current year is 2027 and whose proposal year is 2028."""
         self.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-        self.store.install()
+        self.target.install()
         self.set_years(2027, 2028)
         return self
 
@@ -63,7 +63,7 @@ class Cis:
             self.sql(query, [str(year), f"cisBackfillAllowed{key}Year"])
 
     def enqueue(self, *changes):
-        return self.store.enqueue(edits.read(io.StringIO(lines(changes)), "2028FA"))
+        return self.target.enqueue(edits.read(io.StringIO(lines(changes)), "2028FA"))
 
     def update(self, record_id, assignments):
         self.sql(f"UPDATE subject_backfill_queue SET {assignments} WHERE subject_backfill_queue_id = {record_id}")
@@ -72,16 +72,16 @@ class Cis:
         self.update(record_id, """new_data = replace(new_data, '"X"', '"L"')""")
 
     def processor(self):
-        return Processor(self.store, self.settings, store.read_years(self.store), "test")
+        return Processor(self.target, self.settings, self.target.years(), "test")
 
     def drain(self):
         """Offer each open record once, in queue order, and return what became of each."""
         processor = self.processor()
-        return [processor.process(entry.id) for entry in list(self.store.open_entries())]
+        return [processor.process(entry.id) for entry in list(self.target.open_entries())]
 
     def apply(self, *changes):
         self.enqueue(*changes)
-        assert self.drain() == ["applied"] * len(changes), self.store.troubles()
+        assert self.drain() == ["applied"] * len(changes), self.target.troubles()
 
     def statuses(self):
         query = "SELECT subject_backfill_queue_id, cis_backfill_status FROM subject_backfill_queue"

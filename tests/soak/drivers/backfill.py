@@ -2,8 +2,8 @@ import json
 import random
 
 from campussync.core.errors import BadInput
-from campussync.flows.backfill.postgres import PostgresStore
 from campussync.flows.backfill.settings import BackfillSettings
+from campussync.flows.backfill.targets.postgresql import PostgresTarget
 from campussync.local import postgres
 from tests.backfill.test_order import random_history, release
 from tests.soak.drivers.base import Driver
@@ -17,7 +17,7 @@ _MOST_WAITING = 60
 class _Borrowed(Cis):
     def __init__(self, connection):
         self.connection, self.settings = connection, BackfillSettings(database="env:UNUSED")
-        self.store = PostgresStore(connection, self.settings)
+        self.target = PostgresTarget(connection, self.settings)
 
 
 class Backfill(Driver):
@@ -44,7 +44,7 @@ class Backfill(Driver):
     def write(self):
         with self.rig.steady:
             cis = self._cis()
-            if len(list(cis.store.open_entries())) < _MOST_WAITING:
+            if len(list(cis.target.open_entries())) < _MOST_WAITING:
                 changes = [next(self._edits) for _ in range(4)]
                 cis.enqueue(*changes)
                 self._history += changes
@@ -62,7 +62,7 @@ class Backfill(Driver):
     def _release(self):
         """Mend and retry the records that can be mended, and skip the other failed ones."""
         cis = self._cis()
-        failed = [trouble for trouble in cis.store.troubles() if trouble.state == "failed"]
+        failed = [trouble for trouble in cis.target.troubles() if trouble.state == "failed"]
         for trouble in failed:
             cis.mend(trouble.id)
             decision = "retry" if "grade type" in trouble.message else "skip"

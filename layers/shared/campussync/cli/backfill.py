@@ -172,9 +172,9 @@ def install(
     Beside a queue that exists, it adds only what keeps the records in order. It replaces no table or procedure.
     """
     if sql:
-        from campussync.flows.backfill import oracle, postgres
+        from campussync.flows.backfill.targets import oracle, postgresql
 
-        output.say(oracle.script() if dialect == "oracle" else postgres.script())
+        output.say(oracle.script() if dialect == "oracle" else postgresql.script())
         return
     result = Stack(stack).call("backfill.install", reason=reason)
     if as_json:
@@ -187,5 +187,4 @@ def install(
 @app.command()
 def adopt(reason: Reason, stack: StackName = None, as_json: AsJson = False) -> None:
     """Accept the configured database as CIS, after a move or a restore."""
-    result = Stack(stack).call("backfill.adopt", reason=reason)
-    output.print_result(result, as_json, f"The CIS database is now {result['database']}.")
+    output.print_systems(Stack(stack).call("backfill.adopt", reason=reason), as_json)

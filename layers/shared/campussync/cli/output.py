@@ -31,6 +31,11 @@ def print_result(value: Any, as_json: bool, text: str) -> None:
         say(text)
 
 
+def print_systems(identities: Mapping[str, str], as_json: bool) -> None:
+    """What a flow has adopted."""
+    print_result(identities, as_json, "\n".join(f"The {role} is now {name}." for role, name in identities.items()))
+
+
 def cell(value: Any) -> str:
     if value is None:
         return ""

@@ -10,8 +10,10 @@ from psycopg import Cursor
 from psycopg.rows import class_row
 from psycopg.types.json import Json, Jsonb
 
+from campussync.core import failures
 from campussync.core.database import Connection, load_queries, one
-from campussync.core.errors import NotFound
+from campussync.core.errors import Halt, Hold, NotFound
+from campussync.core.telemetry import logger
 
 SQL = load_queries(__file__, "runs")
 
@@ -88,6 +90,25 @@ def stop(
 ) -> None:
     """Tell the run's steps to do no more. It ends with this status once they have returned."""
     ledger.execute(SQL["stop"], {"id": run_id, "status": status, "message": message, "detail": detail})
+
+
+def interruption(ledger: Connection, run_id: str) -> Halt | Hold | None:
+    """Why the run's workers must do no more, if it was stopped or its flow paused."""
+    flow, going, paused = one(ledger.execute(SQL["may_go_on"], {"id": run_id}))
+    if not going:
+        return Halt("The run was stopped.")
+    return Hold(f"The {flow} flow was paused. After `campussync resume {flow}`, run it again.") if paused else None
+
+
+def note_failure(ledger: Connection, run_id: str, error: BaseException) -> bool:
+    """Record what a worker met, and say whether to try again. If not, the run is stopped."""
+    message, detail = failures.summary(error), failures.detail(error)
+    logger.warning(message, run=run_id)
+    if failures.is_passing(error):
+        ledger.execute(SQL["note_outage"], {"id": run_id, "message": message, "detail": detail})
+        return True
+    stop(ledger, run_id, "held" if isinstance(error, Hold) else "failed", message, detail)
+    return False
 
 
 def set_counts(ledger: Connection, run_id: str, counts: Counts) -> Counts:

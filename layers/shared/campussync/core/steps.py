@@ -19,7 +19,6 @@ from psycopg.types.json import Jsonb
 from campussync.core import configuration, failures, ledger, runs
 from campussync.core.configuration import Configuration
 from campussync.core.database import Connection, one
-from campussync.core.errors import Halt, Hold
 from campussync.core.models import Model
 from campussync.core.runs import SQL, Run
 from campussync.core.telemetry import logger
@@ -61,12 +60,8 @@ class Step:
 
     def check(self) -> None:
         """Raise if the run was stopped or its flow paused. Call it between batches."""
-        going, paused = one(self.ledger.execute(SQL["may_go_on"], {"id": self.run.id}))
-        if not going:
-            raise Halt("The run was stopped.")
-        if paused:
-            flow = self.run.flow
-            raise Hold(f"The {flow} flow was paused. After `campussync resume {flow}`, run it again.")
+        if interruption := runs.interruption(self.ledger, self.run.id):
+            raise interruption
 
     def save(self, checkpoint: Any) -> None:
         self.ledger.execute(
@@ -107,11 +102,7 @@ def perform(stage: str, work: Callable[[Step], Outcome], event: dict[str, Any], 
 
 
 def _record(run_id: str, error: BaseException) -> Outcome:
-    message, detail = failures.summary(error), failures.detail(error)
     with ledger.borrow() as connection:
-        if failures.is_passing(error):
-            connection.execute(SQL["note_outage"], {"id": run_id, "message": message, "detail": detail})
+        if runs.note_failure(connection, run_id, error):
             raise error
-        runs.stop(connection, run_id, "held" if isinstance(error, Hold) else "failed", message, detail)
-    logger.warning(message, run=run_id)
     return {"outcome": "stop"}

@@ -16,7 +16,7 @@ SET progress = progress || jsonb_build_object('outage', %(message)s::text), erro
 WHERE id = %(id)s AND status = 'running' AND stopping_as IS NULL;
 
 -- name: may_go_on
-SELECT status = 'running' AND stopping_as IS NULL, coalesce(paused, false)
+SELECT flow, status = 'running' AND stopping_as IS NULL, coalesce(paused, false)
 FROM runs LEFT JOIN flows ON flows.name = runs.flow
 WHERE id = %(id)s;
 

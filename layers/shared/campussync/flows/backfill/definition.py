@@ -1,6 +1,8 @@
+"""The backfill's runs and schedules."""
+
 from campussync.core.flow import Action, Flow, Schedule
 from campussync.core.models import Arguments
-from campussync.flows.backfill import accounts, models
+from campussync.flows.backfill import models, verdict
 from campussync.flows.backfill.settings import BackfillSettings
 
 
@@ -15,6 +17,6 @@ FLOW = Flow(
     name=models.FLOW,
     settings=BackfillSettings,
     actions={"run": Action(models.RunArguments, machine="backfill"), "digest": Action(Arguments, machine="backfill")},
-    settle=accounts.settle,
+    settle=verdict.settle,
     schedules=_schedules,
 )

@@ -9,12 +9,21 @@ from pydantic import BaseModel
 from campussync.core import leases, runs, steps
 from campussync.core.errors import Halt
 from campussync.core.steps import Outcome, Step
-from campussync.flows.backfill import accounts, mails, messages, order, single, store
-from campussync.flows.backfill.messages import Message, Task
-from campussync.flows.backfill.models import FLOW, NOT_FOR_CIS, Entry, Link, Note, RunArguments
-from campussync.flows.backfill.order import Lane
+from campussync.flows.backfill import accounts, mails, messages, order, single, store, systems
+from campussync.flows.backfill.models import (
+    FLOW,
+    NOT_FOR_CIS,
+    NOTHING,
+    Entry,
+    Lane,
+    Link,
+    Message,
+    Note,
+    RunArguments,
+    Task,
+)
 from campussync.flows.backfill.settings import BackfillSettings
-from campussync.flows.backfill.store import Store
+from campussync.flows.backfill.targets import Target
 
 ROUND_SIZE = 20_000
 SILENCE = 20
@@ -43,11 +52,11 @@ class Survey:
 
 def dispatch(step: Step) -> Outcome:
     settings = step.settings(BackfillSettings)
-    with store.connect_checked(step.ledger, settings, pin=not step.run.is_dry) as cis:
+    with systems.borrow_checked(step.ledger, settings, pin=not step.run.is_dry) as cis:
         if step.run.action == "digest":
             runs.set_counts(step.ledger, step.run.id, mails.send_digest(cis, settings))
             return steps.done()
-        years = store.read_years(cis)
+        years = cis.years()
         if record_id := step.arguments(RunArguments).id:
             return single.run(step, cis, settings, years, record_id)
         if step.run.is_dry:
@@ -60,7 +69,7 @@ def dispatch(step: Step) -> Outcome:
     return steps.done() if step.run.requested_by == runs.SCHEDULE else step.wait("another backfill run is under way")
 
 
-def survey(cis: Store, last_id: int) -> Survey:
+def survey(cis: Target, last_id: int) -> Survey:
     found = Survey()
     for entry, block in order.trace(cis.open_entries(), cis.error_keys()):
         if entry.id > last_id:
@@ -72,7 +81,7 @@ def survey(cis: Store, last_id: int) -> Survey:
     return found
 
 
-def plan_lanes(cis: Store, due: list[Entry]) -> list[Lane]:
+def plan_lanes(cis: Target, due: list[Entry]) -> list[Lane]:
     links: set[Link] = set()
     asked: set[str] = set()
     keys = {key for entry in due for key in entry.keys}
@@ -84,7 +93,7 @@ def plan_lanes(cis: Store, due: list[Entry]) -> list[Lane]:
     return order.lanes(due, links)
 
 
-def _run_rounds(step: Step, cis: Store, settings: BackfillSettings) -> Outcome:
+def _run_rounds(step: Step, cis: Target, settings: BackfillSettings) -> Outcome:
     rounds = Rounds.model_validate(step.checkpoint or {"last_id": cis.last_id()})
     until = time.monotonic() + _SECONDS_IN_ONE_STEP
     while _round_has_ended(step, rounds, until):
@@ -107,13 +116,13 @@ def _run_rounds(step: Step, cis: Store, settings: BackfillSettings) -> Outcome:
 
 
 def _final(waiting: Counter[str], applied: int, skipped: int) -> dict[str, int]:
-    return {name: waiting[name] for name in accounts.NOTHING} | {"applied": applied, "skipped": skipped}
+    return {name: waiting[name] for name in NOTHING} | {"applied": applied, "skipped": skipped}
 
 
 def _round_has_ended(step: Step, rounds: Rounds, until: float) -> bool:
     started = time.monotonic()
     while (now := time.monotonic()) < until:
-        count, silence = messages.outstanding(step.ledger, step.run.id)
+        count, silence = store.outstanding(step.ledger, step.run.id)
         step.check()
         if not count:
             return True
@@ -140,4 +149,6 @@ def _send(step: Step, rounds: Rounds, task: Task, lanes: list[Lane]) -> None:
     bundles = enumerate(order.bundles(lanes, messages.MOST_IN_A_ROUND), first)
     # A dead consumer's message holds up its group for the whole visibility timeout, so go round it.
     suffix = f"/{step.run.id}-{rounds.number}" if rounds.stalled else ""
-    messages.send(step.ledger, step.run.id, [Message(number, task, bundle) for number, bundle in bundles], suffix)
+    planned = [Message(number, task, bundle) for number, bundle in bundles]
+    store.replace_round(step.ledger, step.run.id, planned)
+    messages.send(step.run.id, planned, suffix)

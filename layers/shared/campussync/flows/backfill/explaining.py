@@ -6,18 +6,18 @@ from campussync.core.errors import NotFound
 from campussync.flows.backfill import order
 from campussync.flows.backfill.models import NOT_FOR_CIS, Trouble
 from campussync.flows.backfill.order import Block
-from campussync.flows.backfill.store import Store
+from campussync.flows.backfill.targets import Target
 
 _COMMAND = "campussync backfill"
 
 
-def record(cis: Store, record_id: int) -> dict[str, Any]:
+def record(cis: Target, record_id: int) -> dict[str, Any]:
     if not (found := records(cis, [record_id])):
         raise NotFound(f"There is no record {record_id} in the queue or its archive.")
     return found[0]
 
 
-def records(cis: Store, ids: list[int]) -> list[dict[str, Any]]:
+def records(cis: Target, ids: list[int]) -> list[dict[str, Any]]:
     found = cis.describe(ids)
     blocks = _blocks(cis, {each["id"] for each in found if each["state"] == "ready"})
     for each in found:
@@ -29,7 +29,7 @@ def records(cis: Store, ids: list[int]) -> list[dict[str, Any]]:
     return found
 
 
-def _blocks(cis: Store, ids: set[int]) -> dict[int, Block]:
+def _blocks(cis: Target, ids: set[int]) -> dict[int, Block]:
     blocks: dict[int, Block] = {}
     last = max(ids, default=0)
     for entry, block in order.trace(cis.open_entries(), cis.error_keys()) if ids else ():
@@ -70,7 +70,7 @@ def _skip(record_id: int) -> str:
     return f"{_COMMAND} skip {record_id} --reason ..."
 
 
-def root_causes(cis: Store, chain_length: int) -> list[dict[str, Any]]:
+def root_causes(cis: Target, chain_length: int) -> list[dict[str, Any]]:
     """Each record with an error, with a count of those behind it and the first of them."""
     error_keys = cis.error_keys()
     causes = {trouble.id: _cause(trouble) for trouble in cis.troubles()}

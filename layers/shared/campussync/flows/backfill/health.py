@@ -4,7 +4,7 @@ from campussync.core.calls import Call
 from campussync.core.errors import Halt
 from campussync.core.health import Finding, Hit, Need, SearchArguments, Standing, examine
 from campussync.core.models import Arguments
-from campussync.flows.backfill import explaining, store
+from campussync.flows.backfill import explaining, systems, targets
 from campussync.flows.backfill.models import FLOW
 from campussync.flows.backfill.settings import BackfillSettings
 from campussync.flows.backfill.subjects import normal_key
@@ -12,7 +12,7 @@ from campussync.flows.backfill.subjects import normal_key
 
 def standing(call: Call, request: Arguments) -> Standing:
     """The records that wait. Those outside the years are not backlog."""
-    with store.connect_checked(call.ledger, call.configuration.settings(FLOW, BackfillSettings)) as cis:
+    with systems.borrow_checked(call.ledger, call.configuration.settings(FLOW, BackfillSettings)) as cis:
         backlog, strays = cis.backlog(), cis.stray_error_keys()
     waiting = [backlog[state] for state in backlog if state in ("ready", "failed", "held")]
     counts = {
@@ -29,23 +29,23 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
     settings = call.configuration.settings(FLOW, BackfillSettings)
 
     def database() -> str:
-        with store.connect_checked(call.ledger, settings) as cis:
+        with systems.borrow_checked(call.ledger, settings) as cis:
             return cis.identity()
 
     def years() -> str:
-        with store.connect(settings) as cis:
-            found = store.read_years(cis)
+        with targets.borrow(settings) as cis:
+            found = cis.years()
         if found.first > found.last:
             raise Halt(f"No term is between {found.first} and {found.last}.")
         return f"{found.first} to {found.last}; edits land in {found.proposal}"
 
     def grants() -> None:
-        with store.connect(settings) as cis:
+        with targets.borrow(settings) as cis:
             if missing := cis.missing_grants():
                 raise Halt(f"The login lacks {', '.join(missing)}, or the table is missing.")
 
     def procedures() -> None:
-        with store.connect(settings) as cis:
+        with targets.borrow(settings) as cis:
             if missing := cis.missing_procedures():
                 raise Halt(f"Missing, or not granted: {', '.join(missing)}.")
 
@@ -68,7 +68,7 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
 
 def search(call: Call, request: SearchArguments) -> list[Hit]:
     """The latest queue records that use a subject number, or the record with this id."""
-    with store.connect_checked(call.ledger, call.configuration.settings(FLOW, BackfillSettings)) as cis:
+    with systems.borrow_checked(call.ledger, call.configuration.settings(FLOW, BackfillSettings)) as cis:
         is_id = request.text.isdecimal() and len(request.text) < 19
         found = explaining.records(cis, [int(request.text)] if is_id else cis.ids_on_key(normal_key(request.text), 50))
     return [

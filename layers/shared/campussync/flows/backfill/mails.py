@@ -4,34 +4,33 @@ from campussync.core import failures, mail, runs
 from campussync.core.errors import BadInput
 from campussync.core.steps import Step
 from campussync.core.telemetry import logger
+from campussync.flows.backfill import store
 from campussync.flows.backfill.models import Trouble
 from campussync.flows.backfill.settings import BackfillSettings
-from campussync.flows.backfill.store import Store
+from campussync.flows.backfill.targets import Target
 
 _LINES = 500
 
 
-def send_instant(step: Step, cis: Store, settings: BackfillSettings) -> None:
+def send_instant(step: Step, cis: Target, settings: BackfillSettings) -> None:
     """One mail for all the errors that none has told of. Trouble with mail never stops the backfill."""
     if not (settings.mail_to and settings.mail_instantly):
         return
     try:
         with step.ledger.transaction():
-            step.ledger.execute("LOCK TABLE backfill_mails IN EXCLUSIVE MODE")
-            step.ledger.execute("DELETE FROM backfill_mails WHERE sent_at < now() - interval '1 hour'")
-            if step.ledger.execute("SELECT FROM backfill_mails").rowcount >= settings.mails_per_hour:
+            if store.mails_this_hour(step.ledger) >= settings.mails_per_hour:
                 return
             untold = {each.log_id: each for each in cis.troubles() if each.log_id and not each.mailed}
             if untold:
                 _send(settings, "Error", list(untold.values()))
-                step.ledger.execute("INSERT INTO backfill_mails DEFAULT VALUES")
+                store.note_mail(step.ledger)
                 cis.mark_mailed(list(untold))
     except Exception as error:
         logger.warning(failures.summary(error), run=step.run.id)
         runs.set_progress(step.ledger, step.run.id, unmailed=f"The error mail was not sent: {failures.summary(error)}")
 
 
-def send_digest(cis: Store, settings: BackfillSettings) -> dict[str, int]:
+def send_digest(cis: Target, settings: BackfillSettings) -> dict[str, int]:
     """Every error that still stands. With none, there is no mail."""
     if not settings.mail_to:
         raise BadInput("There is no one to send the digest to: set mail_to in [backfill].")

@@ -1,5 +1,6 @@
 """What a run is asked for, and the queue's records as the flow sees them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
@@ -12,6 +13,11 @@ FLOW = "backfill"
 
 RecordId = Annotated[int, Field(ge=1, lt=2**63)]
 State = Literal["ready", "outsideYears", "ineligible", "applied", "skipped", "failed", "held", "unrecognised"]
+Task = Literal["apply", "archive"]
+Lane = list[tuple[int, list[str]]]
+"""The ids and keys of related records, in queue order."""
+
+NOTHING = dict.fromkeys(("applied", "skipped", "failed", "blocked", "held", "outsideYears"), 0)
 NOT_FOR_CIS = "It is not for CIS, which takes Standard subjects with backfill_cis = Y, and no SR or SD record."
 
 
@@ -23,6 +29,17 @@ class RunArguments(Arguments):
 
 class Refused(CampusSyncError):
     """This record cannot be applied, and the fault is its own."""
+
+
+class Entangled(CampusSyncError):
+    """A transaction that several records shared was rolled back. Only apart can they tell whose fault that was."""
+
+
+@dataclass
+class Message:
+    number: int
+    task: Task
+    lanes: list[Lane]
 
 
 @dataclass(frozen=True)
@@ -104,3 +121,13 @@ class Note(NamedTuple):
     message: str
     run_id: str | None = None
     actor: str | None = None
+
+
+class Mark(NamedTuple):
+    """A record's new status. It becomes the last applied record of `applied_keys`."""
+
+    id: int
+    state: State
+    note: Note
+    detail: str | None = None
+    applied_keys: Collection[str] = ()

@@ -11,11 +11,11 @@ from campussync.core import identities
 from campussync.core.calls import Call, Decision
 from campussync.core.errors import BadInput, NotFound
 from campussync.core.models import Arguments
-from campussync.flows.backfill import edits, explaining, health, rules, store
-from campussync.flows.backfill.models import FLOW, Note, RecordId
+from campussync.flows.backfill import edits, explaining, health, rules, systems, targets
+from campussync.flows.backfill.models import FLOW, Mark, Note, RecordId
 from campussync.flows.backfill.settings import BackfillSettings
-from campussync.flows.backfill.store import Store
 from campussync.flows.backfill.subjects import Key
+from campussync.flows.backfill.targets import Target
 
 
 class EnqueueArguments(Arguments):
@@ -57,14 +57,14 @@ def _settings(call: Call) -> BackfillSettings:
     return call.configuration.settings(FLOW, BackfillSettings)
 
 
-def _connect(call: Call, *, pin: bool = False) -> AbstractContextManager[Store]:
-    return store.connect_checked(call.ledger, _settings(call), pin=pin)
+def _connect(call: Call, *, pin: bool = False) -> AbstractContextManager[Target]:
+    return systems.borrow_checked(call.ledger, _settings(call), pin=pin)
 
 
 def enqueue(call: Call, request: EnqueueArguments) -> dict[str, Any]:
     """Queue JSON lines of subject edits with their used keys: all of them or, if a line is wrong, none."""
     with _connect(call, pin=not request.dry_run) as cis, request.open() as file:
-        records = edits.read(file, rules.proposal_term(None, store.read_years(cis)))
+        records = edits.read(file, rules.proposal_term(None, cis.years()))
         if request.dry_run:
             return {"enqueued": sum(1 for _ in records), "ids": [], "dryRun": True}
         ids = cis.enqueue(records)
@@ -111,17 +111,17 @@ def _decide(call: Call, request: RecordDecision, choice: Literal["retry", "skip"
         return next(iter(explaining.records(cis, [request.id])), {"id": request.id, "state": "gone", "why": ""})
 
 
-def _retry(cis: Store, request: RecordDecision, actor: str) -> None:
-    found, had_error_keys = cis.claim(request.id), cis.clear_error_keys(request.id)
+def _retry(cis: Target, request: RecordDecision, actor: str) -> None:
+    found, had_error_keys = cis.claim([request.id]).get(request.id), cis.clear_error_keys(request.id)
     note = Note("retried", f"Retried by {actor}: {request.reason}", actor=actor)
     if found and found.state in ("failed", "skipped", "held"):
-        for place in cis.precedence(found.id, found.keys):
+        for place in cis.precedence(dict.fromkeys(found.keys, found.id)).values():
             if place.last_applied > found.id:
                 raise BadInput(
                     f"Record {found.id} cannot be applied over the newer record {place.last_applied} on {place.key}. "
                     "Skip it and, if the change is still wanted, queue it again."
                 )
-        cis.mark(found.id, "ready", note)
+        cis.mark([Mark(found.id, "ready", note)])
     elif had_error_keys:
         cis.log(request.id, note)
     else:
@@ -130,18 +130,18 @@ def _retry(cis: Store, request: RecordDecision, actor: str) -> None:
         )
 
 
-def _skip(cis: Store, request: RecordDecision, actor: str) -> None:
-    if (found := cis.claim(request.id)) is None:
+def _skip(cis: Target, request: RecordDecision, actor: str) -> None:
+    if (found := cis.claim([request.id]).get(request.id)) is None:
         raise NotFound(f"There is no record {request.id} in the queue.")
     if found.state in ("applied", "skipped"):
         raise BadInput(f"Record {found.id} is already {found.state}.")
     cis.clear_error_keys(found.id)
-    cis.mark(found.id, "skipped", Note("skipped", f"Skipped by {actor}: {request.reason}", actor=actor))
+    cis.mark([Mark(found.id, "skipped", Note("skipped", f"Skipped by {actor}: {request.reason}", actor=actor))])
 
 
 def install(call: Call, request: Decision) -> dict[str, Any]:
     """Create the queue and CIS in an empty database or, beside an existing queue, only what keeps it in order."""
-    with store.connect(_settings(call)) as cis:
+    with targets.borrow(_settings(call)) as cis:
         result = {"database": cis.identity(), "createdCis": cis.install()}
     call.audit(request.reason, **result)
     return result
@@ -149,11 +149,11 @@ def install(call: Call, request: Decision) -> dict[str, Any]:
 
 def adopt(call: Call, request: Decision) -> dict[str, str]:
     """Accept the configured database as the one to backfill from now on."""
-    with store.connect(_settings(call)) as cis, call.ledger.transaction():
-        identity = cis.identity()
-        identities.adopt(call.ledger, FLOW, {store.ROLE: identity})
-        call.audit(request.reason, database=identity)
-    return {"database": identity}
+    with targets.borrow(_settings(call)) as cis, call.ledger.transaction():
+        found = systems.configured(cis)
+        identities.adopt(call.ledger, FLOW, found)
+        call.audit(request.reason, systems=found)
+    return found
 
 
 OPERATIONS = {

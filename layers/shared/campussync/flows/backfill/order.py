@@ -1,16 +1,13 @@
 """Which records are blocked, and by what; and which of the others can go side by side.
 
-It takes one pass over the queue. It only plans and explains: the database checks each record's turn again.
+A plan takes one pass over the queue. Each record's turn is checked again once its keys are locked.
 """
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator
+from typing import Literal, NamedTuple
 
-from campussync.flows.backfill.models import Entry, ErrorKey, Link
-
-Lane = list[tuple[int, list[str]]]
-"""The ids and keys of related records, in queue order."""
+from campussync.flows.backfill.models import Entry, ErrorKey, Lane, Link, Precedence, Record
 
 
 class Block(NamedTuple):
@@ -19,6 +16,45 @@ class Block(NamedTuple):
     behind: int
     """The record just ahead of this one on `key`."""
     key: str
+
+
+class Obstacle(NamedTuple):
+    state: Literal["held", "blocked"]
+    why: str
+
+
+def obstacle(record_id: int, places: Collection[Precedence]) -> Obstacle | None:
+    """Why a record may not be applied now, given where it stands on each of its keys."""
+    for key, last_applied, _ in places:
+        if last_applied > record_id:
+            why = f"The newer record {last_applied} was applied to {key} first, and this one could undo it."
+            return Obstacle("held", why)
+    for key, _, waits_for in places:
+        if waits_for is not None:
+            return Obstacle("blocked", f"Record {waits_for} comes before it on {key}.")
+    return None
+
+
+def kept_apart(all_lanes: Iterable[list[Record | None]]) -> list[list[Record]]:
+    """Each lane up to its first record that is not ready, or that has gained a key of another lane since the plan."""
+    result: list[list[Record]] = []
+    taken: set[str] = set()
+    for lane in all_lanes:
+        result.append([])
+        for record in lane:
+            if not (record and record.state == "ready" and taken.isdisjoint(record.keys)):
+                break
+            result[-1].append(record)
+        taken.update(key for record in result[-1] for key in record.keys)
+    return result
+
+
+def links_by_key(links: Iterable[Link]) -> dict[str, list[Link]]:
+    found = defaultdict(list)
+    for link in links:
+        found[link.master].append(link)
+        found[link.child].append(link)
+    return found
 
 
 def trace(entries: Iterable[Entry], error_keys: Iterable[ErrorKey]) -> Iterator[tuple[Entry, Block | None]]:

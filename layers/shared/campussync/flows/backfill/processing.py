@@ -1,32 +1,36 @@
-"""Processes one record. Whoever calls, however often and in whatever order, the database decides.
+"""Processes records. Whoever calls, however often and in whatever order, the database decides.
 
-The record's keys are locked while its turn is checked, its edit is made and its status is written, all in one
+A record's keys are locked while its turn is checked, its edit is made and its status is written, all in one
 transaction. So a worker that dies leaves nothing behind, and one that wakes late finds the work done.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from campussync.core.errors import Halt
-from campussync.flows.backfill import porting, rules
-from campussync.flows.backfill.models import NOT_FOR_CIS, Note, Record, Refused, Years
+from campussync.flows.backfill import order, porting, rules
+from campussync.flows.backfill.models import NOT_FOR_CIS, Link, Mark, Note, Record, Refused, Years
+from campussync.flows.backfill.rules import Edit
 from campussync.flows.backfill.settings import BackfillSettings
-from campussync.flows.backfill.store import Store
+from campussync.flows.backfill.targets import Target
 
 Result = Literal["applied", "skipped", "failed", "held", "blocked", "untouched"]
 
 
 @dataclass
 class Processor:
-    store: Store
+    cis: Target
     settings: BackfillSettings
     years: Years
     run_id: str
 
     def process(self, record_id: int, *, any_year: bool = False) -> Result:
+        """Settle one record in a transaction of its own."""
         while True:
-            with self.store.transaction():
-                record = self.store.claim(record_id)
+            with self.cis.transaction():
+                record = self.cis.claim([record_id]).get(record_id)
                 if record and record.state == "ineligible":
                     return self._skip(record)
                 if not record or not (record.state == "ready" or (any_year and record.state == "outsideYears")):
@@ -34,58 +38,88 @@ class Processor:
                 if result := self._take_turn(record):
                     return result
 
+    def apply_together(self, lanes: list[list[int]]) -> set[int]:
+        """Apply each lane in one shared transaction, up to its first record that needs `process`, and return their ids.
+
+        Raises Entangled, with nothing applied, if any of them meets trouble.
+        """
+        with self.cis.shared_transaction():
+            marks: list[Mark] = []
+            going = [iter(lane) for lane in self._claim_in_turn(lanes)]
+            # Lanes have no key in common, so one look at the links serves the next record of each.
+            while wave := [(lane, record) for lane in going if (record := next(lane, None))]:
+                links = order.links_by_key(self.cis.links({key for _, record in wave for key in record.keys}))
+                going = []
+                for lane, record in wave:
+                    own_links = {link for key in record.keys for link in links.get(key, ())}
+                    edit = rules.read(record)
+                    if isinstance(edit, Edit) and edit.is_for_cis and not rules.unlisted_keys(record, edit, own_links):
+                        marks.append(self._port(record, edit, own_links))
+                        going.append(lane)
+            self.cis.mark(marks)
+        return {mark.id for mark in marks}
+
     def archive(self, record_id: int) -> None:
         """Only for a record that both CIS and MITSIS have processed."""
         try:
-            self.store.call("archive", id=record_id)
+            self.cis.call("archive", id=record_id)
         except Refused as refusal:
             raise Halt(
                 f"Record {record_id} is in CIS, but was not archived: {refusal}", detail=refusal.detail
             ) from None
 
+    def archive_together(self, record_ids: Iterable[int]) -> None:
+        with self.cis.shared_transaction():
+            for record_id in record_ids:
+                self.archive(record_id)
+
+    def _claim_in_turn(self, lanes: list[list[int]]) -> list[list[Record]]:
+        """Each lane's records, up to the first that is not ready, may have to wait, or has been overtaken."""
+        claimed = self.cis.claim([record_id for lane in lanes for record_id in lane])
+        ready = order.kept_apart([claimed.get(record_id) for record_id in lane] for lane in lanes)
+        last_on_key = {key: record.id for lane in ready for record in lane for key in record.keys}
+        self.cis.lock_keys(last_on_key)
+        places = self.cis.precedence(last_on_key, besides=[record.id for lane in ready for record in lane])
+
+        def has_its_turn(record: Record) -> bool:
+            return order.obstacle(record.id, [places[key] for key in record.keys]) is None
+
+        return [list(takewhile(has_its_turn, lane)) for lane in ready]
+
     def _take_turn(self, record: Record) -> Result | None:
         """None if the record has gained used keys, and must queue for them in a new transaction."""
-        self.store.lock_keys(record.keys)
-        places = self.store.precedence(record.id, record.keys)
-        if newer := next((place for place in places if place.last_applied > record.id), None):
-            why = f"The newer record {newer.last_applied} was applied to {newer.key} first, and this one could undo it."
-            return self._stop(record, "held", Refused(why))
-        if any(place.waits_for is not None for place in places):
-            return "blocked"
+        self.cis.lock_keys(record.keys)
+        places = self.cis.precedence(dict.fromkeys(record.keys, record.id))
+        if obstacle := order.obstacle(record.id, places.values()):
+            return "blocked" if obstacle.state == "blocked" else self._stop(record, "held", Refused(obstacle.why))
 
-        edit: rules.Edit | Refused
-        try:
-            edit = rules.read(record)
-        except Refused as refusal:
-            edit = refusal
-        links = self.store.links(record.keys)
-        # An edit reaches its whole cluster, even members that the record does not name.
-        reached = {key for _, *keys in links for key in keys}
-        reached |= {record.subject_key or ""} if isinstance(edit, Refused) else edit.named_keys()
-        if missing := sorted(reached - {"", *record.keys}):
+        edit, links = rules.read(record), self.cis.links(record.keys)
+        if missing := rules.unlisted_keys(record, edit, links):
             note = Note("widened", f"It also reaches {', '.join(missing)}, now among its used keys.", self.run_id)
-            self.store.add_used_keys(record.id, missing)
-            self.store.log(record.id, note)
+            self.cis.add_used_keys(record.id, missing)
+            self.cis.log(record.id, note)
             return None
         if isinstance(edit, Refused):
             return self._stop(record, "failed", edit)
-        if edit.new.subject_type.lower() != "standard":  # The data knows better than the column's default.
+        if not edit.is_for_cis:
             return self._skip(record)
-
         try:
-            with self.store.attempt():
-                term = porting.port(self.store, self.settings, edit, record.term, self.years, links)
+            with self.cis.attempt():
+                mark = self._port(record, edit, links)
         except Refused as refusal:
             return self._stop(record, "failed", refusal)
-        note = Note("applied", f"{edit} in {term}.", self.run_id)
-        self.store.mark(record.id, "applied", note, applied_keys=record.keys)
+        self.cis.mark([mark])
         return "applied"
 
+    def _port(self, record: Record, edit: Edit, links: set[Link]) -> Mark:
+        term = porting.port(self.cis, self.settings, edit, record.term, self.years, links)
+        return Mark(record.id, "applied", Note("applied", f"{edit} in {term}.", self.run_id), applied_keys=record.keys)
+
     def _skip(self, record: Record) -> Result:
-        self.store.mark(record.id, "skipped", Note("skipped", NOT_FOR_CIS, self.run_id))
+        self.cis.mark([Mark(record.id, "skipped", Note("skipped", NOT_FOR_CIS, self.run_id))])
         return "skipped"
 
     def _stop(self, record: Record, state: Literal["failed", "held"], why: Refused) -> Result:
-        self.store.mark(record.id, state, Note(state, str(why), self.run_id), why.detail or str(why))
-        self.store.call("error_keys", id=record.id)
+        self.cis.mark([Mark(record.id, state, Note(state, str(why), self.run_id), why.detail or str(why))])
+        self.cis.call("error_keys", id=record.id)
         return state

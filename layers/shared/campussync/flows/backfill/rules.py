@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from campussync.core.errors import BadInput
 from campussync.core.models import parse
-from campussync.flows.backfill.models import Record, Refused, Years
+from campussync.flows.backfill.models import Link, Record, Refused, Years
 from campussync.flows.backfill.settings import BackfillSettings
 from campussync.flows.backfill.subjects import KINDS, Subject
 
@@ -46,6 +46,11 @@ class Edit:
     old: Subject
     new: Subject
 
+    @property
+    def is_for_cis(self) -> bool:
+        """The data knows better than the default of the queue's column."""
+        return self.new.subject_type.lower() == "standard"
+
     def named_keys(self) -> set[str]:
         return self.old.named_keys() | self.new.named_keys()
 
@@ -69,11 +74,21 @@ def classify(process_type: str | None, previous: Subject | None, new: Subject | 
     return Edit(Operation.EDIT if previous else Operation.ADD, before, after)
 
 
-def read(record: Record) -> Edit:
+def read(record: Record) -> Edit | Refused:
     if record.term and not re.fullmatch(TERM, record.term):
-        raise Refused("new_term_code is not a term such as 2028FA.")
-    previous, new = _subject(record.previous_data, "previous_data"), _subject(record.new_data, "new_data")
-    return classify(record.process_type, previous, new)
+        return Refused("new_term_code is not a term such as 2028FA.")
+    try:
+        previous, new = _subject(record.previous_data, "previous_data"), _subject(record.new_data, "new_data")
+        return classify(record.process_type, previous, new)
+    except Refused as refusal:
+        return refusal
+
+
+def unlisted_keys(record: Record, edit: Edit | Refused, links: set[Link]) -> list[str]:
+    """The keys that an edit reaches and its record does not list. It reaches even members that it does not name."""
+    reached = {key for _, *keys in links for key in keys}
+    reached |= {record.subject_key or ""} if isinstance(edit, Refused) else edit.named_keys()
+    return sorted(reached - {"", *record.keys})
 
 
 def _subject(text: str | None, column: str) -> Subject | None:

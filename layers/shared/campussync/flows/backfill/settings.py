@@ -72,6 +72,7 @@ class BackfillSettings(Strict):
     database: Secret
     schedule: ScheduleExpression = "rate(1 minute)"
     workers: int = Field(default=16, ge=1, le=64)
+    records_per_transaction: int = Field(default=100, ge=1, le=1000)
 
     mail_to: Annotated[list[Address], BeforeValidator(_as_list)] = Field(default=[], max_length=MAX_RECIPIENTS)
     mail_from: Address | None = None

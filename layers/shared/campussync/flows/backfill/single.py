@@ -3,14 +3,14 @@
 from campussync.core import runs, steps
 from campussync.core.errors import Hold
 from campussync.core.steps import Outcome, Step
-from campussync.flows.backfill import accounts, explaining, mails
+from campussync.flows.backfill import accounts, explaining, mails, order
 from campussync.flows.backfill.models import Years
 from campussync.flows.backfill.processing import Processor
 from campussync.flows.backfill.settings import BackfillSettings
-from campussync.flows.backfill.store import Store
+from campussync.flows.backfill.targets import Target
 
 
-def run(step: Step, cis: Store, settings: BackfillSettings, years: Years, record_id: int) -> Outcome:
+def run(step: Step, cis: Target, settings: BackfillSettings, years: Years, record_id: int) -> Outcome:
     if not step.run.is_dry:
         processor = Processor(cis, settings, years, step.run.id)
         processor.process(record_id, any_year=True)
@@ -39,12 +39,8 @@ def _advice(command: str) -> str:
     return command and f"See `{command}`."
 
 
-def _foresee(cis: Store, record_id: int, keys: list[str], known_block: str) -> tuple[str, str]:
-    places = cis.precedence(record_id, keys)
-    for place in places:
-        if place.last_applied > record_id:
-            return "held", f"The newer record {place.last_applied} was applied to {place.key} first."
-    for place in places:
-        if place.waits_for is not None:
-            return "blocked", known_block or f"Record {place.waits_for} comes before it on {place.key}."
-    return "applied", ""
+def _foresee(cis: Target, record_id: int, keys: list[str], known_block: str) -> tuple[str, str]:
+    obstacle = order.obstacle(record_id, cis.precedence(dict.fromkeys(keys, record_id)).values())
+    if obstacle is None:
+        return "applied", ""
+    return obstacle.state, (obstacle.state == "blocked" and known_block) or obstacle.why

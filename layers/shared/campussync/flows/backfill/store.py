@@ -1,152 +1,51 @@
-"""All that the flow asks of the database that holds the queue and CIS. Each dialect implements it once."""
+"""The flow's rows in the ledger: the messages of a run's current round, and when mail was sent."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Literal
 
-from campussync.core import dialects, identities
-from campussync.core.database import Connection
-from campussync.core.dialects.postgresql import PostgreSQL
-from campussync.core.errors import Halt
-from campussync.flows.backfill.models import (
-    FLOW,
-    Entry,
-    ErrorKey,
-    Link,
-    NewRecord,
-    Note,
-    Precedence,
-    Record,
-    State,
-    Trouble,
-    Years,
-)
-from campussync.flows.backfill.oracle import OracleStore
-from campussync.flows.backfill.postgres import PostgresStore
-from campussync.flows.backfill.settings import BackfillSettings
-from campussync.flows.backfill.subjects import Subject
+from psycopg.types.json import Json
 
-if TYPE_CHECKING:
-    from campussync.core.dialects.oracle import Oracle
+from campussync.core.database import Connection, load_queries, one
+from campussync.flows.backfill.models import Message
 
-ROLE = "CIS database"
+SQL = load_queries(__file__, "ledger")
 
 
-class Store(Protocol):
-    def identity(self) -> str: ...
-
-    def is_installed(self) -> bool: ...
-
-    def install(self) -> bool:
-        """Create what is missing, replace nothing of the site's, and say whether that included CIS itself."""
-
-    def missing_grants(self) -> list[str]: ...
-
-    def missing_procedures(self) -> list[str]: ...
-
-    def config(self) -> dict[str, str]:
-        """The rows of subject_mgmt_config."""
-
-    def enqueue(self, records: Iterable[NewRecord]) -> list[int]:
-        """Write them all, or none."""
-
-    # One record. Locks last until the transaction ends, and each statement sees what others have committed.
-
-    def transaction(self) -> AbstractContextManager[None]: ...
-
-    def attempt(self) -> AbstractContextManager[None]:
-        """A savepoint, which is rolled back if the block raises Refused."""
-
-    def claim(self, record_id: int) -> Record | None:
-        """Lock the record and read it."""
-
-    def lock_keys(self, keys: Collection[str]) -> None: ...
-
-    def precedence(self, record_id: int, keys: Collection[str]) -> list[Precedence]: ...
-
-    def add_used_keys(self, record_id: int, keys: Collection[str]) -> None: ...
-
-    def log(self, record_id: int, note: Note) -> None: ...
-
-    def links(self, keys: Collection[str]) -> set[Link]:
-        """The links that have one of these keys at either end."""
-
-    def versions(self, key: str) -> list[Subject]:
-        """The subject's highest version, and the one before it."""
-
-    def call(self, role: str, **values: str | int | None) -> None:
-        """Call a procedure. Raises Refused if it rejects these values, and Halt if it could take none."""
-
-    def mark(
-        self, record_id: int, state: State, note: Note, detail: str | None = None, applied_keys: Collection[str] = ()
-    ) -> None:
-        """Set the record's status and log it. It becomes the last applied record of `applied_keys`."""
-
-    def clear_error_keys(self, record_id: int) -> int:
-        """Delete CIS's error keys of this record, never MITSIS's."""
-
-    # The queue as a whole.
-
-    def last_id(self) -> int: ...
-
-    def open_entries(self) -> Iterator[Entry]:
-        """The records whose status is ready, failed or held, in queue order."""
-
-    def error_keys(self) -> list[ErrorKey]:
-        """In queue order."""
-
-    def finished_ids(self, past: int, limit: int) -> list[int]:
-        """Records that both CIS and MITSIS have processed, in queue order."""
-
-    def skip_ineligible(self, note: Note) -> None: ...
-
-    def events_of_run(self, run_id: str) -> dict[str, int]: ...
-
-    def backlog(self) -> dict[State, tuple[int, datetime]]:
-        """How many open records are in each state, and when the oldest was queued."""
-
-    def stray_error_keys(self) -> int:
-        """How many records have error keys that block others, though they are not failed or held in CIS."""
-
-    def troubles(self) -> list[Trouble]: ...
-
-    def mark_mailed(self, log_ids: list[int]) -> None: ...
-
-    def ids_on_key(self, key: str, limit: int) -> list[int]:
-        """The latest records that use the key, archived ones included."""
-
-    def describe(self, ids: list[int]) -> list[dict[str, Any]]: ...
-
-    def subject(self, key: str) -> dict[str, Any] | None: ...
+def replace_round(ledger: Connection, run_id: str, messages: list[Message]) -> None:
+    """Any message of the last round that SQS still has will find nothing to do."""
+    with ledger.transaction():
+        ledger.execute(SQL["drop_messages"], {"run_id": run_id})
+        rows = [(run_id, message.number, message.task, Json(message.lanes)) for message in messages]
+        ledger.cursor().executemany(SQL["add_message"], rows)
 
 
-@contextmanager
-def connect(settings: BackfillSettings) -> Iterator[Store]:
-    with dialects.borrow(settings.database, f"the {ROLE}") as source:
-        if isinstance(source, PostgreSQL):
-            yield PostgresStore(source.connection, settings)
-        else:
-            yield OracleStore(cast("Oracle", source), settings)
+def take(ledger: Connection, run_id: str, numbers: list[int]) -> list[Message]:
+    """Those of these messages that still have work in them."""
+    return [Message(*row) for row in ledger.execute(SQL["take_messages"], {"run_id": run_id, "numbers": numbers})]
 
 
-@contextmanager
-def connect_checked(ledger: Connection, settings: BackfillSettings, *, pin: bool = False) -> Iterator[Store]:
-    """The store, provided that it is set up and is the database that the flow has been using."""
-    with connect(settings) as store:
-        if not store.is_installed():
-            raise Halt(f"The {ROLE} is not set up for the backfill. Run `campussync backfill install`.")
-        identities.require_same(ledger, FLOW, {ROLE: store.identity()}, pin=pin)
-        yield store
+def report(ledger: Connection, run_id: str, numbers: list[int], state: Literal["sent", "working", "done"]) -> None:
+    ledger.execute(SQL["report_messages"], {"run_id": run_id, "numbers": numbers, "state": state})
 
 
-def read_years(store: Store) -> Years:
-    config = store.config()
-    config.setdefault("proposalYear", config.get("cisBackfillAllowedUptoYear", ""))
-    years = []
-    for key in ("cisBackfillAllowedFromYear", "cisBackfillAllowedUptoYear", "proposalYear"):
-        value = config.get(key, "").strip()
-        if not (len(value) == 4 and value.isdecimal()):
-            raise Halt(f"In subject_mgmt_config, {key} must be a year such as 2028.")
-        years.append(int(value))
-    return Years(*years)
+def outstanding(ledger: Connection, run_id: str) -> tuple[int, float]:
+    """How many messages are not done, and for how many seconds no consumer has been heard from."""
+    count, silence = one(ledger.execute(SQL["outstanding"], {"run_id": run_id}))
+    return count, float(silence)
+
+
+def close_round(ledger: Connection, run_id: str) -> bool:
+    """Drop the run's messages, unless a consumer is still at work on one."""
+    if ledger.execute(SQL["being_worked"], {"run_id": run_id}).rowcount:
+        return False
+    ledger.execute(SQL["drop_messages"], {"run_id": run_id})
+    return True
+
+
+def mails_this_hour(ledger: Connection) -> int:
+    """Nobody else can send one until the transaction ends."""
+    ledger.execute(SQL["forget_old_mails"], prepare=False)
+    return ledger.execute("SELECT FROM backfill_mails").rowcount
+
+
+def note_mail(ledger: Connection) -> None:
+    ledger.execute("INSERT INTO backfill_mails DEFAULT VALUES")

@@ -26,14 +26,14 @@ def settings(home: Home) -> dict[str, Any]:
 
 
 def fill(database: Connection) -> None:
-    from campussync.flows.backfill import edits, rules, store
-    from campussync.flows.backfill.postgres import PostgresStore
+    from campussync.flows.backfill import edits, rules
     from campussync.flows.backfill.settings import BackfillSettings
+    from campussync.flows.backfill.targets.postgresql import PostgresTarget
 
-    cis = PostgresStore(database, BackfillSettings(database=DATABASE))
+    cis = PostgresTarget(database, BackfillSettings(database=DATABASE))
     cis.install()
     lines = "\n".join(json.dumps({"new": _USUAL | subject}) for subject in _SUBJECTS)
-    cis.enqueue(edits.read(io.StringIO(lines), rules.proposal_term(None, store.read_years(cis))))
+    cis.enqueue(edits.read(io.StringIO(lines), rules.proposal_term(None, cis.years())))
 
 
 SAMPLE = Sample(settings, databases={"cis": fill})

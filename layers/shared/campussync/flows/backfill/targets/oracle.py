@@ -1,8 +1,8 @@
-"""The store on Oracle, beside a site's own CIS. `store.Store` says what each method must do."""
+"""The target on Oracle, beside a site's own CIS."""
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from itertools import islice
@@ -15,14 +15,15 @@ from campussync.core.database import load_queries
 from campussync.core.dialects import Rejected, oracle_text
 from campussync.core.dialects.source import Row
 from campussync.core.errors import Halt
-from campussync.flows.backfill.models import NewRecord, Record, Refused
+from campussync.flows.backfill.models import Mark, NewRecord, Precedence, Record, Refused
 from campussync.flows.backfill.settings import PROCEDURES, BackfillSettings
-from campussync.flows.backfill.sql_store import SqlStore, commits_by_itself, refused, uncallable
+from campussync.flows.backfill.targets.base import STATUSES, Target
+from campussync.flows.backfill.targets.errors import commits_by_itself, refused, uncallable
 
 if TYPE_CHECKING:
     from campussync.core.dialects.oracle import Oracle
 
-SQL = load_queries(__file__, "record") | load_queries(__file__, "queue")
+SQL = load_queries(__file__, "oracle/record") | load_queries(__file__, "oracle/queue")
 
 _CALL_SECONDS = 30
 _LONGEST_NOTE = 1000  # In characters, so that it fits a VARCHAR2(4000).
@@ -35,7 +36,7 @@ _is_true = TypeAdapter(bool).validate_python
 
 def installation(*, with_queue: bool) -> list[str]:
     parts = ("queue", "order") if with_queue else ("order",)
-    text = "".join((Path(__file__).parent / "sql" / f"install_{part}.sql").read_text("utf-8") for part in parts)
+    text = "".join((Path(__file__).parent / f"sql/oracle/install_{part}.sql").read_text("utf-8") for part in parts)
     statements = oracle_text.statements(re.sub(r"^--.*\n", "", text, flags=re.MULTILINE))
     # ORA-00955 and ORA-01408 say that the name is taken, or that those columns have an index.
     return [
@@ -48,7 +49,7 @@ def script() -> str:
     return oracle_text.script(installation(with_queue=False))
 
 
-class OracleStore(SqlStore):
+class OracleTarget(Target):
     source: "Oracle"
 
     def __init__(self, source: "Oracle", settings: BackfillSettings) -> None:
@@ -121,8 +122,19 @@ class OracleStore(SqlStore):
                 raise
             raise
 
-    def claim(self, record_id: int) -> Record | None:
-        return super().claim(record_id) if self._rows("lock_record", id=record_id) else None
+    def claim(self, ids: Sequence[int]) -> dict[int, Record]:
+        locked = [record_id for record_id in ids if self._rows("lock_record", id=record_id)]
+        return {record_id: Record(*row) for record_id in locked for row in self._rows("claim", id=record_id)}
+
+    def precedence(self, ids_by_key: Mapping[str, int], besides: Sequence[int] = ()) -> dict[str, Precedence]:
+        """No transaction is shared here, so the keys are all one record's."""
+        rows = self._rows("precedence", id=max(ids_by_key.values(), default=0), keys=list(ids_by_key))
+        return {row[0]: Precedence(*row) for row in rows}
+
+    def mark(self, marks: Sequence[Mark]) -> None:
+        for each in marks:
+            outcome = {"status": STATUSES[each.state], "detail": each.detail, "applied_keys": list(each.applied_keys)}
+            self._change("mark", id=each.id, **outcome, **each.note._asdict())
 
     def lock_keys(self, keys: Collection[str]) -> None:
         """Always in one order, so workers cannot deadlock."""

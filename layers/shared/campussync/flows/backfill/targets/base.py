@@ -1,16 +1,32 @@
-"""The part of a store that is the same in every dialect: each method runs the statement that has its name."""
+"""All that the flow asks of the database that holds the queue and CIS.
+
+What is the same in every dialect is here: such a method runs the dialect's statement that has its name.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any
 
 from campussync.core.dialects.source import Privilege, Row, Source
 from campussync.core.errors import Halt
-from campussync.flows.backfill.models import Entry, ErrorKey, Link, Note, Precedence, Record, Refused, State, Trouble
+from campussync.flows.backfill.models import (
+    Entry,
+    ErrorKey,
+    Link,
+    Mark,
+    NewRecord,
+    Note,
+    Precedence,
+    Record,
+    State,
+    Trouble,
+    Years,
+)
 from campussync.flows.backfill.subjects import Subject
 
-_STATUSES = {"applied": 1, "ready": 2, "skipped": 3, "failed": -1, "held": -2}
+STATUSES = {"applied": 1, "ready": 2, "skipped": 3, "failed": -1, "held": -2}
 _PAGE = 5000
 # Each table that is written, one of its columns, and what the flow does to it besides reading.
 _WRITTEN: dict[str, tuple[str, tuple[Privilege, ...]]] = {
@@ -26,31 +42,10 @@ _ONLY_READ = (
 )
 
 
-def commits_by_itself(procedure: str, detail: str | None = None) -> Halt:
-    problem = f"{procedure} commits by itself, which would part a record's effects from its status."
-    return Halt(f"{problem} Take out its COMMIT or ROLLBACK, or name a copy without one.", detail=detail)
-
-
-_IN_WORDS = {
-    "InvalidTextRepresentation": "a field has the wrong kind of value, such as a word where units need a number",
-    "NumericValueOutOfRange": "a number is too large for its column",
-    "StringDataRightTruncation": "a text is too long for its column",
-    "UntranslatableCharacter": "a text holds a character that CIS cannot keep, such as NUL",
-}
-
-
-def uncallable(procedure: str, why: str, detail: str | None) -> Halt:
-    return Halt(f"{procedure} cannot be called ({why}). `campussync doctor` may say why.", detail=detail)
-
-
-def refused(procedure: str, own_words: str | None, why: str, detail: str | None) -> Refused:
-    """Only a procedure's own words are meant for people. The server's may quote a whole row."""
-    message = own_words or f"{procedure} could not store the edit ({_IN_WORDS.get(why, why)})."
-    return Refused(message[:500], detail=f"{procedure}: {detail}")
-
-
-class SqlStore(ABC):
+class Target(ABC):
     source: Source
+    most_to_share = 1
+    """How many records may share a transaction."""
 
     @abstractmethod
     def _rows(self, name: str, /, **values: Any) -> Iterable[Row]: ...
@@ -65,6 +60,21 @@ class SqlStore(ABC):
         [(number,)] = self._rows(name)
         return int(number)
 
+    # Setting up.
+
+    @abstractmethod
+    def identity(self) -> str: ...
+
+    @abstractmethod
+    def is_installed(self) -> bool: ...
+
+    @abstractmethod
+    def install(self) -> bool:
+        """Create what is missing, replace nothing of the site's, and say whether that included CIS itself."""
+
+    @abstractmethod
+    def missing_procedures(self) -> list[str]: ...
+
     def missing_grants(self) -> list[str]:
         unread = [f"SELECT on {table}" for table in (*_WRITTEN, *_ONLY_READ) if not self.source.may("SELECT", table)]
         return unread + [
@@ -74,14 +84,46 @@ class SqlStore(ABC):
             if not self.source.may(privilege, table, column)
         ]
 
-    def config(self) -> dict[str, str]:
-        return {key: value or "" for key, value in self._rows("config")}
+    def years(self) -> Years:
+        config = {key: (value or "").strip() for key, value in self._rows("config")}
+        config.setdefault("proposalYear", config.get("cisBackfillAllowedUptoYear", ""))
+        keys = ("cisBackfillAllowedFromYear", "cisBackfillAllowedUptoYear", "proposalYear")
+        for key in keys:
+            if not (len(config.get(key, "")) == 4 and config[key].isdecimal()):
+                raise Halt(f"In subject_mgmt_config, {key} must be a year such as 2028.")
+        return Years(*(int(config[key]) for key in keys))
 
-    def claim(self, record_id: int) -> Record | None:
-        return next(map(Record._make, self._rows("claim", id=record_id)), None)
+    # Settling records. Locks last until the transaction ends, and each statement sees what others have committed.
 
-    def precedence(self, record_id: int, keys: Collection[str]) -> list[Precedence]:
-        return [Precedence(*row) for row in self._rows("precedence", id=record_id, keys=list(keys))]
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    def shared_transaction(self) -> AbstractContextManager[None]:
+        """One for up to `most_to_share` records. It waits for nobody, and any trouble in it raises Entangled."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def attempt(self) -> AbstractContextManager[None]:
+        """A savepoint, which is rolled back if the block raises Refused."""
+
+    @abstractmethod
+    def claim(self, ids: Sequence[int]) -> dict[int, Record]:
+        """Lock these records and read them."""
+
+    @abstractmethod
+    def lock_keys(self, keys: Collection[str]) -> None: ...
+
+    @abstractmethod
+    def precedence(self, ids_by_key: Mapping[str, int], besides: Sequence[int] = ()) -> dict[str, Precedence]:
+        """Where the record with that id stands on each key. It waits for none of `besides`."""
+
+    @abstractmethod
+    def call(self, role: str, **values: str | int | None) -> None:
+        """Call a procedure. Raises Refused if it rejects these values, and Halt if it could take none."""
+
+    @abstractmethod
+    def mark(self, marks: Sequence[Mark]) -> None:
+        """Set each record's status, and log it."""
 
     def add_used_keys(self, record_id: int, keys: Collection[str]) -> None:
         self._change("add_used_keys", id=record_id, keys=list(keys))
@@ -90,24 +132,28 @@ class SqlStore(ABC):
         self._change("log", id=record_id, **note._asdict())
 
     def links(self, keys: Collection[str]) -> set[Link]:
+        """The links that have one of these keys at either end."""
         return {Link(*row) for row in self._rows("links", keys=list(keys))}
 
     def versions(self, key: str) -> list[Subject]:
+        """The subject's highest version, and the one before it."""
         return [Subject.model_validate(row) for row in self._records("versions", key=key)]
 
-    def mark(
-        self, record_id: int, state: State, note: Note, detail: str | None = None, applied_keys: Collection[str] = ()
-    ) -> None:
-        outcome = {"status": _STATUSES[state], "detail": detail, "applied_keys": list(applied_keys)}
-        self._change("mark", id=record_id, **outcome, **note._asdict())
-
     def clear_error_keys(self, record_id: int) -> int:
+        """Delete CIS's error keys of this record, never MITSIS's."""
         return self._change("clear_error_keys", id=record_id)
+
+    # The queue as a whole.
+
+    @abstractmethod
+    def enqueue(self, records: Iterable[NewRecord]) -> list[int]:
+        """Write them all, or none."""
 
     def last_id(self) -> int:
         return self._number("last_id")
 
     def open_entries(self) -> Iterator[Entry]:
+        """The records whose status is ready, failed or held, in queue order."""
         past = -(2**63)
         while page := list(self._rows("open_entries", past=past, limit=_PAGE)):
             yield from map(Entry._make, page)
@@ -117,6 +163,7 @@ class SqlStore(ABC):
         return [ErrorKey(*row) for row in self._rows("error_keys")]
 
     def finished_ids(self, past: int, limit: int) -> list[int]:
+        """Records that both CIS and MITSIS have processed, in queue order."""
         return [record_id for [record_id] in self._rows("finished_ids", past=past, limit=limit)]
 
     def skip_ineligible(self, note: Note) -> None:
@@ -126,9 +173,11 @@ class SqlStore(ABC):
         return dict(self._rows("events_of_run", run_id=run_id))
 
     def backlog(self) -> dict[State, tuple[int, datetime]]:
+        """How many open records are in each state, and when the oldest was queued."""
         return {state: (count, oldest) for state, count, oldest in self._rows("backlog")}
 
     def stray_error_keys(self) -> int:
+        """How many records have error keys that block others, though they are not failed or held in CIS."""
         return self._number("stray_error_keys")
 
     def troubles(self) -> list[Trouble]:
@@ -138,6 +187,7 @@ class SqlStore(ABC):
         self._change("mark_mailed", ids=log_ids)
 
     def ids_on_key(self, key: str, limit: int) -> list[int]:
+        """The latest records that use the key, archived ones included."""
         return [record_id for [record_id] in self._rows("ids_on_key", key=key, limit=limit)]
 
     def describe(self, ids: list[int]) -> list[dict[str, Any]]:

@@ -7,10 +7,18 @@ SET LOCAL idle_in_transaction_session_timeout = '30s';
 SET LOCAL enable_seqscan = off;
 SET LOCAL jit = off;
 
+-- name: be_impatient
+-- A record that has to wait, or is slow, must not keep unrelated ones waiting with it.
+SET LOCAL lock_timeout = '250ms';
+SET LOCAL statement_timeout = '2s';
+
+-- name: has_temporary_tables
+SELECT pg_my_temp_schema() <> 0;
+
 -- name: claim
 SELECT id, state, subject_key, process_type, term, previous_data, new_data,
        ARRAY(SELECT subject_key FROM subject_backfill_usedkey WHERE subject_backfill_queue_id = id)
-FROM subject_backfill_state WHERE id = %(id)s FOR UPDATE;
+FROM subject_backfill_state WHERE id = ANY (%(ids)s::bigint[]) ORDER BY id FOR UPDATE;
 
 -- name: lock_keys
 -- Always in one order, so workers cannot deadlock. The update never happens, but it locks the row.
@@ -20,26 +28,26 @@ ON CONFLICT (subject_key) DO UPDATE SET last_queue_id = 0 WHERE false;
 
 -- name: precedence
 -- Looking no further back than a key's last applied record keeps a long history on one key linear.
-SELECT last.subject_key, last.last_queue_id, coalesce(
+SELECT key, last_queue_id, coalesce(
     (
-        SELECT min(subject_backfill_queue_id) FROM subject_backfill_errorkey AS error
-        WHERE error.subject_key = last.subject_key AND subject_backfill_queue_id <= %(id)s
-          AND (subject_backfill_queue_id < %(id)s OR backfill_system = 'CIS')
+        SELECT min(subject_backfill_queue_id) FROM subject_backfill_errorkey
+        WHERE subject_key = key AND subject_backfill_queue_id <= turn
+          AND (subject_backfill_queue_id < turn OR backfill_system = 'CIS')
     ),
     (
         SELECT subject_backfill_queue_id FROM subject_backfill_usedkey AS used
-        WHERE used.subject_key = last.subject_key
-          AND subject_backfill_queue_id > last.last_queue_id AND subject_backfill_queue_id < %(id)s
+        WHERE subject_key = key AND subject_backfill_queue_id > last_queue_id AND subject_backfill_queue_id < turn
+          AND subject_backfill_queue_id <> ALL (%(besides)s::bigint[])
           AND (SELECT state FROM subject_backfill_state WHERE id = used.subject_backfill_queue_id)
               IN ('ready', 'failed', 'held')
         ORDER BY subject_backfill_queue_id LIMIT 1
     )
 )
 FROM (
-    SELECT key AS subject_key,
+    SELECT key, turn,
            coalesce((SELECT last_queue_id FROM subject_backfill_lastkey WHERE subject_key = key), 0) AS last_queue_id
-    FROM unnest(%(keys)s::text[]) AS key ORDER BY key
-) AS last;
+    FROM unnest(%(keys)s::text[], %(ids)s::bigint[]) AS asked (key, turn) ORDER BY key
+) AS place;
 
 -- name: links
 SELECT cluster_type, master_key, subject_key FROM scrci_cluster
@@ -69,14 +77,21 @@ INSERT INTO subject_backfill_log (subject_backfill_queue_id, event, message, run
 VALUES (%(id)s, %(event)s, %(message)s, %(run_id)s, %(actor)s);
 
 -- name: mark
-WITH marked AS (
-    UPDATE subject_backfill_queue SET cis_backfill_status = %(status)s, cis_internal_tracking = %(detail)s
-    WHERE subject_backfill_queue_id = %(id)s
+WITH given AS (
+    SELECT * FROM unnest(
+        %(ids)s::bigint[], %(statuses)s::integer[], %(details)s::text[],
+        %(event)s::text[], %(message)s::text[], %(run_id)s::text[], %(actor)s::text[]
+    ) AS given (id, status, detail, event, message, run_id, actor)
+), marked AS (
+    UPDATE subject_backfill_queue SET cis_backfill_status = status, cis_internal_tracking = detail
+    FROM given WHERE subject_backfill_queue_id = id AND subject_backfill_queue_id = ANY (%(ids)s::bigint[])
 ), advanced AS (
-    UPDATE subject_backfill_lastkey SET last_queue_id = %(id)s WHERE subject_key = ANY (%(applied_keys)s::text[])
+    UPDATE subject_backfill_lastkey
+    SET last_queue_id = (%(last_ids)s::bigint[])[array_position(%(keys)s::text[], subject_key)]
+    WHERE subject_key = ANY (%(keys)s::text[])
 )
 INSERT INTO subject_backfill_log (subject_backfill_queue_id, event, message, run_id, actor)
-VALUES (%(id)s, %(event)s, %(message)s, %(run_id)s, %(actor)s);
+SELECT id, event, message, run_id, actor FROM given ORDER BY id;
 
 -- name: clear_error_keys
 DELETE FROM subject_backfill_errorkey WHERE subject_backfill_queue_id = %(id)s AND backfill_system = 'CIS';
