@@ -75,6 +75,21 @@ def queue_url(stack, name):
     return stack.aws("sqs").get_queue_url(QueueName=f"campussync-{name}.fifo")["QueueUrl"]
 
 
+def test_an_unreadable_message_ends_in_the_dead_letter_queue(stack):
+    sqs, queue = stack.aws("sqs"), queue_url(stack, "backfill")
+    usual = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=["RedrivePolicy"])["Attributes"]
+    policy = json.loads(usual["RedrivePolicy"]) | {"maxReceiveCount": 1}  # Five tries take half a minute.
+    dead_letters = sqs.get_queue_url(QueueName=policy["deadLetterTargetArn"].rpartition(":")[2])["QueueUrl"]
+    sqs.set_queue_attributes(QueueUrl=queue, Attributes={"RedrivePolicy": json.dumps(policy)})
+    try:
+        sqs.send_message(QueueUrl=queue, MessageBody="poison", MessageGroupId="A", MessageDeduplicationId="poison")
+        [message] = eventually(lambda: sqs.receive_message(QueueUrl=dead_letters).get("Messages"))
+        assert message["Body"] == "poison"
+    finally:
+        sqs.set_queue_attributes(QueueUrl=queue, Attributes=usual)
+        sqs.purge_queue(QueueUrl=dead_letters)
+
+
 def test_an_unreadable_message_fails_only_its_own_group(stack):
     [consumer] = stack.aws("lambda").list_event_source_mappings()["EventSourceMappings"]
     stale = json.dumps({"runId": "rgone", "number": 1})

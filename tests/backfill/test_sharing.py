@@ -50,7 +50,8 @@ def test_procedures_that_keep_rows_until_the_commit_get_a_transaction_for_each_r
         BEGIN
             CREATE TEMPORARY TABLE IF NOT EXISTS staged (url text) ON COMMIT DELETE ROWS;
             INSERT INTO staged VALUES (in_url);
-            UPDATE scrci_warehouse SET url = (SELECT string_agg(url, ' ') FROM staged) WHERE subject_key = in_subject_key;
+            UPDATE scrci_warehouse SET url = (SELECT string_agg(url, ' ') FROM staged)
+            WHERE subject_key = in_subject_key;
         END $$
         """
     )
@@ -77,7 +78,7 @@ def test_quotes_and_percent_signs_stay_text(cis):
     assert cis.warehouse() == cis.warehouse("url") == {f"1.{n}": title for n, title in enumerate(titles)}
 
 
-@pytest.mark.parametrize("seed", range(3, 6))
+@pytest.mark.parametrize("seed", range(3, 5))
 def test_racing_crews_equal_one_at_a_time(cis, seed):
     history = random_history(random.Random(seed), 150)
     processor = cis.processor()

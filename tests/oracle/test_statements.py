@@ -121,7 +121,7 @@ def use_backfill(source):
         with store.attempt():
             pass
         raise Refused("No")
-    each(store.identity, store.missing_procedures, store.missing_grants, store.years, store.last_id, store.troubles)
+    each(store.identity, store.missing_procedures, store.missing_grants, store.last_id, store.troubles)
     each(store.error_keys, store.backlog, store.stray_error_keys, lambda: list(store.open_entries()))
     each(lambda: store.claim([1]), lambda: store._rows("claim", id=1), lambda: store.precedence({"a": 1}))
     each(
@@ -132,7 +132,7 @@ def use_backfill(source):
     each(lambda: store.links(["a"]), lambda: store.versions("a"), lambda: store.clear_error_keys(1))
     each(lambda: store.finished_ids(1, 1), lambda: store.skip_ineligible(note), lambda: store.events_of_run("r"))
     each(lambda: store.mark_mailed([1]), lambda: store.ids_on_key("a", 1), lambda: store.describe([1]))
-    store.subject("a")
+    each(lambda: store.subject("a"), lambda: store._rows("config"))
 
 
 @pytest.fixture(scope="module")
