@@ -40,9 +40,10 @@ def settle(stack):
 
 
 def start_afresh(stack, students=20, **settings):
-    for name in ("banner", "ods"):
-        stack.sql(name, "DROP SCHEMA IF EXISTS saturn, composite, dlt, dlt_staging, idle, campussync_ods CASCADE")
-    stack.sql("banner", "DROP SCHEMA IF EXISTS campussync_capture CASCADE")
+    for name in ("banner", "ods"):  # Thousands of tables cannot be dropped in one transaction.
+        stack.sql("postgres", f"DROP DATABASE {name} WITH (FORCE)")
+        stack.sql("postgres", f"CREATE DATABASE {name}")
+    stack.sql("ledger", "DELETE FROM identities WHERE flow = 'ods'")
     with postgres.connect(stack.home, "banner") as banner:
         sample.fill(banner, students)
     stack.configure(ods=settings)
@@ -171,15 +172,6 @@ def composites(stack, scale):
     row("  of which an idle refresh takes", idle, f"the rest is {(seconds - idle) / rebuild.seconds:.3f}")
 
 
-def idle(stack, scale):
-    tables = [f"idle.table_{n}" for n in range(int(200 * scale))]
-    start_afresh(stack, tables=tables, exclude=[], composites=None)
-    creations = (f"CREATE TABLE {table} (LIKE {TABLE} INCLUDING ALL)" for table in tables)
-    stack.sql("banner", f"CREATE SCHEMA idle; {'; '.join(creations)}")
-    row(f"ods reload of {len(tables)} empty tables", ours(stack, "reload").seconds)
-    row(f"ods refresh of {len(tables)} idle tables", median(ours(stack, "refresh").seconds for _ in range(3)))
-
-
 def capture(stack, scale):
     rows, singles = int(100_000 * scale), int(5_000 * scale)
     registrations_alone(stack, rows)
@@ -203,4 +195,4 @@ def capture(stack, scale):
         print(f"  capture adds {now - was:.1f} µs to an update's {was:.1f} µs a row, {label}")
 
 
-PARTS = {"reload": reload, "refresh": refresh, "composites": composites, "idle": idle, "capture": capture}
+PARTS = {"reload": reload, "refresh": refresh, "composites": composites, "capture": capture}
