@@ -1,4 +1,4 @@
-"""The ODS on inputs that nothing was tuned to. Each command is timed whole, and each copy checked against its source."""
+"""The ODS on inputs that nothing was tuned to. Each command is timed whole, and its result is checked."""
 
 import tempfile
 from pathlib import Path

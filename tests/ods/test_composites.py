@@ -6,7 +6,7 @@ import pytest
 from campussync.cli import ods_catalog
 from campussync.core.configuration import Configuration
 from campussync.core.errors import BadInput
-from campussync.flows.ods import composite_files, composites
+from campussync.flows.ods import composite_files, composites, job, rebuilding
 from campussync.local.samples.ods import TABLES
 from campussync.operations.config import validate
 
@@ -186,3 +186,72 @@ def test_an_index_line_that_is_added_later_takes_effect(simple):
         simple.configure({"c.sql": each})
         simple.ok("refresh")
     assert len(simple.rows("(SELECT indexname FROM pg_indexes WHERE tablename = 't')")) == 2
+
+
+SLOW = """
+    CREATE FUNCTION slow(id int) RETURNS int LANGUAGE sql STABLE COST 10000 AS $$
+        SELECT id FROM pg_sleep(CASE WHEN set_config('my.calls', current_setting('my.calls', true) || 'x', true)
+                                          = repeat('x', 30) THEN 60 ELSE 0 END)
+    $$;
+    ALTER DATABASE {} SET my.calls = ''
+"""
+
+
+@pytest.fixture
+def slow(site, monkeypatch):
+    """A composite that never ends if one transaction computes 30 of its 60 rows."""
+    site.ods.execute(SLOW.format(site.ods.info.dbname))
+    site.banner.execute("CREATE SCHEMA s; CREATE TABLE s.t (id int PRIMARY KEY, v text)")
+    site.load("INSERT INTO s.t SELECT generate_series(1, 60)", "s.t")
+    site.configure({"c.sql": "-- key: id\nSELECT id, v, slow(id) FROM s.t;\n" + MAPPING})
+    in_time = job.Job.in_time
+
+    def soon(self):
+        monkeypatch.setattr(job, "_SECONDS_TO_SPARE", self.step.seconds_left() - 1)
+        return in_time(self)
+
+    monkeypatch.setattr(job.Job, "in_time", soon)
+    return site
+
+
+def test_a_composite_that_outlasts_a_step_is_built_and_verified_in_slices(slow, before, crash):
+    before(rebuilding, "_fill", crash, nth=6)
+    assert "goes in 8 slices" in slow.run("refresh").notes
+    slow.banner.execute("UPDATE s.t SET v = 'meanwhile' WHERE id <= 20")
+    assert slow.ok("refresh").counts["rebuilt"] == 1
+    assert slow.rows("composite.c") == slow.rows("(SELECT id, v, id FROM s.t)", slow.banner)
+    slow.ods.execute("DELETE FROM composite.c WHERE id > 50")
+    counts = slow.ok("verify", repair=True).counts
+    assert (counts["different"], counts["compared"], len(slow.rows("composite.c"))) == (10, 120, 60)
+
+
+def test_keys_that_outlast_a_step_become_a_rebuild_in_place(slow):
+    slow.ok("refresh")
+    slow.banner.execute("UPDATE s.t SET v = 'all'; DELETE FROM s.t WHERE id < 5")
+    assert "because its keys took too long" in slow.ok("refresh").notes
+    assert slow.rows("composite.c") == slow.rows("(SELECT id, v, id FROM s.t)", slow.banner)
+    assert slow.call("catalog")[0]["rows"] == 56
+
+
+def test_a_composite_with_new_columns_waits_for_older_readers_and_holds_up_no_other(simple):
+    simple.configure({"a.sql": UPPER, "b.sql": UPPER})
+    simple.ok("refresh")
+    simple.configure({"a.sql": UPPER.replace("id,", "id, 1 AS n,"), "b.sql": UPPER})
+    simple.banner.execute("DELETE FROM s.t WHERE id > 1")
+    reader = simple.another("target")
+    with reader.transaction():
+        reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        assert simple.run("refresh").status == "held"
+        assert (len(simple.rows("composite.a", reader)), simple.rows("composite.b")) == (5, ["(1,V1)"])
+    simple.ok("refresh")
+    assert simple.rows("composite.a") == ["(1,1,V1)"]
+
+
+def test_a_change_that_touches_most_keys_computes_the_composite_once(simple, before):
+    numbered = "-- key: id\nSELECT id, v, count(*) OVER () AS n FROM s.t;\n"
+    simple.configure({"c.sql": numbered + MAPPING}, batch_rows=2)
+    simple.ok("refresh")
+    simple.banner.execute("UPDATE s.t SET v = 'all'")
+    before(composites, "_recompute", lambda: pytest.fail("it took a second batch"), nth=2)
+    assert simple.ok("refresh").counts["recomputed"] == 5
+    assert simple.ok("verify").counts["different"] == 0

@@ -2,6 +2,7 @@ import pytest
 
 from campussync.core.dialects.postgresql import PostgreSQL
 from campussync.core.failures import Redacted
+from campussync.flows.ods import changes
 from campussync.flows.ods.job import Job
 
 
@@ -201,3 +202,13 @@ def test_a_dry_run_writes_to_neither_database(simple):
     assert "s.t: Would apply 5 logged changes. s.fresh: Would install" in report.notes
     assert (simple.rows("campussync_capture.consumer", simple.banner), simple.rows("campussync_ods.tables")) == state
     assert simple.logged() == 5
+
+
+def test_a_table_with_no_key_is_copied_once_however_long_its_log(site, before, crash, monkeypatch):
+    site.load("CREATE TABLE bare (n int)", "public.bare", batch_rows=3)
+    monkeypatch.setattr(changes, "_MOST_HANDLES", 10)
+    before(changes, "receive", crash, nth=2)
+    for rows, reloads in ((9, 0), (35, 1)):
+        site.banner.execute(f"INSERT INTO bare SELECT generate_series(1, {rows})")
+        assert (site.ok("refresh").counts.get("reloaded", 0), site.logged()) == (reloads, 0)
+        assert site.agrees()

@@ -1,3 +1,7 @@
+from campussync.flows.ods import changes
+from campussync.flows.ods.sources.postgresql import Reader
+
+
 def test_verify_finds_and_repair_mends_only_what_differs(banner):
     banner.configure(chunk_mb=0.01)
     banner.ods.execute("""
@@ -58,3 +62,15 @@ def test_a_key_that_the_source_cannot_hold_is_a_difference_and_is_repaired(site)
     assert site.run("verify").counts["different"] == 1
     site.ok("verify", repair=True)
     assert site.agrees()
+
+
+def test_a_large_table_with_no_key_is_compared_by_checksum_and_repaired_by_a_reload(site, monkeypatch):
+    site.load("CREATE TABLE bare AS SELECT n % 3 AS n FROM generate_series(1, 9) AS n", "public.bare")
+    monkeypatch.setattr(changes, "_MERGE_WHOLE_UP_TO", 0)
+    for checksum in (Reader.checksum, lambda *range_: None):  # Oracle has none.
+        monkeypatch.setattr(Reader, "checksum", checksum)
+        assert site.ok("verify").counts["compared"] == 9
+        site.ods.execute("UPDATE bare SET n = 1")
+        assert "too large to compare" in site.run("verify").errorMessage
+        assert site.ok("verify", repair=True).counts["reloaded"] == 1
+        assert site.agrees()

@@ -86,7 +86,8 @@ def use_ods(source):
     reader = Reader(source, lambda name: set())
     keyed = reader.describe(["saturn.odd name"])["saturn.odd name"]
     for shape, ends in ((keyed, KEY), (replace(keyed, key=()), [HANDLES[0][0]])):
-        reader.install([*reader.setup_sql(), *reader.capture_sql(shape), *reader.removal_sql(None)])
+        reader.install([*reader.setup_sql(), *reader.capture_sql(shape), *reader.removal_sql(shape.name)])
+        reader.install(reader.removal_sql(None))
         reader.bounds(shape, 4)
         list(reader.rows(shape, ends, ends))
     with reader.reading(keyed):
@@ -97,7 +98,13 @@ def use_ods(source):
     source.delete_from_log(reader.log(keyed), HANDLES)
     reader.missing_grants([keyed])
     reader.enrol("id", replace=True)
-    each(reader.identity, reader.consumer, lambda: reader.advance("id", 1, 2), lambda: reader.backlog([keyed], 1))
+    each(
+        reader.identity,
+        reader.captured,
+        reader.consumer,
+        lambda: reader.advance("id", 1, 2),
+        lambda: reader.backlog([keyed], 1),
+    )
 
 
 def use_sections(source):

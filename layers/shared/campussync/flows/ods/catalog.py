@@ -4,27 +4,26 @@ from functools import lru_cache
 from typing import Any
 
 from campussync.core.database import Connection, records
-from campussync.flows.ods import registry
+from campussync.flows.ods import naming, registry
 from campussync.flows.ods.settings import OdsSettings
 
 
 def describe(target: Connection, settings: OdsSettings) -> list[dict[str, Any]]:
     names = [*settings.tables, *settings.definitions]
     rows = records(target.execute(registry.SQL["catalog"], {"names": names})) if registry.is_installed(target) else []
-    tables = {row["name"]: {c["name"].lower(): c for c in row["columns"]} for row in rows if row["kind"] == "table"}
+    tables = {row["name"]: tuple(column["name"].lower() for column in row["columns"]) for row in rows}
+    comments = {f"{row['name']}.{naming.join(c['name'])}": c["comment"] for row in rows for c in row["columns"]}
     entries = []
     for row in rows:
         entry = {key: row[key] for key in ("name", "kind", "comment", "key", "columns")}
         entry |= {"rows": row["row_count"], "refreshedAt": row["refreshed_at"], "awaitsReload": row["reload_why"]}
         if composite := settings.definitions.get(row["name"]):
             entry |= {"key": composite.key, "tables": composite.tables, "definition": composite.select}
-            lineage = sources_of(
-                composite.select, tuple((name, tuple(tables.get(name, ()))) for name in composite.tables)
-            )
+            lineage = sources_of(composite.select, tuple((name, tables.get(name, ())) for name in composite.tables))
             for column in row["columns"]:
                 column["sources"] = sources = lineage.get(column["name"].lower(), [])
-                table, _, name = sources[0].rpartition(".") if len(sources) == 1 else ("", "", "")
-                column["comment"] = column["comment"] or tables.get(table, {}).get(name, {}).get("comment")
+                if len(sources) == 1 and not column["comment"]:
+                    column["comment"] = comments.get(sources[0])
         entries.append(entry)
     return entries
 
@@ -39,7 +38,7 @@ def sources_of(select: str, tables: tuple[tuple[str, tuple[str, ...]], ...]) -> 
 
     schema: dict[str, Any] = {}
     for name, columns in tables:
-        owner, _, table = name.partition(".")
+        owner, table = naming.split(name)
         schema.setdefault(owner, {})[table] = dict.fromkeys(columns, "unknown")
     query = parse_one(select, "postgres")
     for identifier in query.find_all(exp.Identifier):
@@ -53,8 +52,10 @@ def sources_of(select: str, tables: tuple[tuple[str, tuple[str, ...]], ...]) -> 
         return {
             column: sorted(
                 {
-                    f"{node.expression.db}.{node.expression.name}.{exp.to_column(node.name).name}"
-                    for node in lineage(exp.column(column), qualified, schema, dialect="postgres").walk()
+                    naming.join(
+                        node.expression.db, node.expression.name, exp.to_column(node.name, dialect="postgres").name
+                    )
+                    for node in lineage(exp.column(column, quoted=True), qualified, schema, dialect="postgres").walk()
                     if isinstance(node.expression, exp.Table)
                 }
             )

@@ -1,17 +1,17 @@
 """Moves a table's log into the ODS: the heart of a refresh, and the replay at the end of a reload."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from psycopg import errors
 
 from campussync.core.database import Connection, one
-from campussync.core.dialects import Handle
 from campussync.core.leases import Lease
 from campussync.flows.ods import registry, relations, rules
 from campussync.flows.ods.job import Job
 from campussync.flows.ods.models import Outdated, Shape
-from campussync.flows.ods.relations import names, quote
+from campussync.flows.ods.relations import names
 from campussync.flows.ods.sources import Rows
 from campussync.flows.ods.store import Task
 
@@ -27,6 +27,10 @@ class Written:
     growth: int = 0
 
 
+def is_too_large_to_merge(shape: Shape) -> bool:
+    return not shape.key and shape.size > _MERGE_WHOLE_UP_TO
+
+
 def refresh(job: Job, task: Task) -> None:
     with job.owning(task.subject) as lease:
         shape, copy = job.look_at(task.subject)
@@ -36,23 +40,29 @@ def refresh(job: Job, task: Task) -> None:
             job.note(shape.name, f"Run {copy.load_run} is reloading it, and will apply its changes.")
             return
         started = job.now()
-        try:
+        with reloading_if_outdated(job, lease, shape):
             if why := rules.reload_reason(shape, copy, job.reader.is_captured(shape)):
                 raise Outdated(why)
-            if not shape.key and shape.size > _MERGE_WHOLE_UP_TO:
+            if is_too_large_to_merge(shape):
                 raise Outdated("it has no key, and is too large to copy in one step")
             for written in drain(job, lease, shape):
                 job.count(upserted=written.upserted, deleted=written.deleted)
-        except Outdated as outdated:
-            with job.writing(lease):
-                registry.want_reload(job.target, shape.name, str(outdated))
-            raise
         job.target.execute(registry.SQL["mark_fresh"], {"names": [shape.name], "at": started})
+
+
+@contextmanager
+def reloading_if_outdated(job: Job, lease: Lease, shape: Shape) -> Iterator[None]:
+    try:
+        yield
+    except Outdated as outdated:
+        with job.writing(lease):
+            registry.want_reload(job.target, shape.name, str(outdated))
+        raise
 
 
 def drain(job: Job, lease: Lease, shape: Shape, load_id: str | None = None) -> Iterator[Written]:
     """Apply the log in batches, to the live table or to a load. Each is purged only after it is committed."""
-    limit, copied_whole = job.settings.batch_rows, False
+    limit = job.settings.batch_rows if shape.key else _MOST_HANDLES  # Without a key, one copy answers the whole log.
     while True:
         with job.reader.reading(shape):
             logged = job.reader.source.read_log(job.reader.log(shape), limit)
@@ -60,25 +70,31 @@ def drain(job: Job, lease: Lease, shape: Shape, load_id: str | None = None) -> I
                 return
             if any(row.values[0] for row in logged):
                 raise Outdated("it was truncated, or its key could not be logged, at the source")
+            if len(logged) == limit and not (shape.key or load_id):
+                raise Outdated(f"it has no key, and {limit:,} changes or more")
             handles = [row.handle for row in logged]
-            if not shape.key:
-                # One copy answers the whole log, so it is worth holding more handles than a batch.
-                handles, copied_whole = _all_handles(job, shape, handles), True
             with job.writing(lease):
                 rows = job.reader.logged_rows(shape, handles) if shape.key else job.reader.rows(shape, None, None)
-                receive(job.target, shape, rows, with_existence=bool(shape.key))
-                written = write(job.target, shape, load_id)
+                if load_id and not shape.key:
+                    written = _fill_again(job.target, shape, load_id, rows)
+                else:
+                    receive(job.target, shape, rows, with_existence=bool(shape.key))
+                    written = write(job.target, shape, load_id)
         yield written
         job.pair.acknowledge(shape, handles)
-        if len(handles) < (_MOST_HANDLES if copied_whole else limit):
+        if len(handles) < limit or not shape.key:
             return
         job.pause()
 
 
-def _all_handles(job: Job, shape: Shape, first: Sequence[Handle]) -> list[Handle]:
-    if len(first) < job.settings.batch_rows:
-        return list(first)
-    return [row.handle for row in job.reader.source.read_log(job.reader.log(shape), _MOST_HANDLES)]
+def _fill_again(target: Connection, shape: Shape, load_id: str, rows: Rows) -> Written:
+    """Rows without a key may have moved between chunks, so only a copy from one snapshot is sure to be right."""
+    target.execute(f"TRUNCATE {registry.shadow(shape.name)}")
+    count = relations.copy_in(target, registry.shadow(shape.name), rows)
+    target.execute(
+        "UPDATE campussync_ods.chunks SET rows = %s * (number = 0)::int WHERE load_id = %s", [count, load_id]
+    )
+    return Written(count)
 
 
 def discard_log(job: Job, lease: Lease, shape: Shape) -> None:
@@ -111,7 +127,7 @@ def write(target: Connection, shape: Shape, load_id: str | None = None) -> Writt
     # The lock makes a composite that is just being added wait for this change, which it will not find in the m-log.
     query = "SELECT feeds_composites FROM campussync_ods.tables WHERE name = %s FOR UPDATE"
     [feeds_composites] = one(target.execute(query, [shape.name]))
-    table = quote(shape.schema, shape.table)
+    table = shape.relation
     try:
         written = _write(target, shape, table, registry.mlog(shape.name) if feeds_composites else None)
     except errors.UniqueViolation:
@@ -140,7 +156,7 @@ def _write(target: Connection, shape: Shape, table: str, mlog: str | None) -> Wr
     upserted, inserted = one(
         target.execute(f"""
             WITH written AS (
-                INSERT INTO {table} ({names(shape.columns)}) {present}
+                INSERT INTO {table} AS t ({names(shape.columns)}) {present}
                 ON CONFLICT ({names(shape.key)})
                 DO UPDATE SET ({names(shape.columns)}) = ROW({names(shape.columns, "excluded.")})
                 RETURNING xmax = 0 AS inserted

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from campussync.core.models import unknown
-from campussync.flows.ods.models import digest, dotted
+from campussync.flows.ods.naming import QUOTED, digest, dotted, join, unquoted
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _KEY = re.compile(r"^[ \t]*--+[ \t]*keys?[ \t]*:(.*)$", _FLAGS)
 _INDEX = re.compile(r"^[ \t]*--+[ \t]*index[ \t]*:(.*)$", _FLAGS)
-_WHEN = re.compile(r'^[ \t]*--+[ \t]*when[ \t]+((?:"[^"\n]*"|[^\s"])+)[ \t]+changes[ \t]*:[ \t]*$', _FLAGS)
+_WHEN = re.compile(r'^[ \t]*--+[ \t]*when[ \t]+((?:"[^"\n]*"|[^\s"])+)[ \t]+changes[ \t]*:?[ \t]*$', _FLAGS)
 _CLOCK = re.compile(
     r"\b(current_(date|time|timestamp)\b|localtime(stamp)?\b|(now|\w+_timestamp(?<!to_timestamp)(?<!make_timestamp))\(\)"
     r"|age\([^,]*\)|'(now|today|yesterday|tomorrow)')",
@@ -64,18 +64,23 @@ def read(file: str, text: str) -> Composite:
     name = file.lower().removesuffix(".sql")
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", name):
         raise ValueError("its name becomes a table's, so use only letters, digits and underscores")
-    head, *sections = _WHEN.split(re.sub(r"\r\n?", "\n", text))
+    text = re.sub(r"\r\n?", "\n", text)
+    head, *sections = _WHEN.split(text)
     select, query = _one_select(head, "its definition")
     tables = _tables_of(query)
     if CHANGED in tables or not tables:
         raise ValueError("its SELECT must read base tables, named with their schema as in saturn.stvterm")
     mappings: dict[str, str] = {}
     key = _key_of(head, query)
+    lines_above = head.count("\n")
     for written, body in zip(sections[::2], sections[1::2], strict=True):
         table = _among(written, tables)
         if table in mappings:
             raise ValueError(f"it has two mappings for {table}; join them with UNION")
-        mappings[table] = _mapping(body, table, tables, key)
+        mappings[table] = _mapping(
+            "\n" * lines_above + body, table, tables, key
+        )  # So that an error has the file's line.
+        lines_above += body.count("\n")
     indexes = tuple(_index(line, tables) for line in _INDEX.findall(text))
     reads_clock = bool(_CLOCK.search(query.sql("postgres", comments=False)))
     return Composite(name, _description(head), select, key, tables, mappings, indexes, reads_clock)
@@ -92,7 +97,7 @@ def _one_select(text: str, what: str) -> tuple[str, "exp.Query"]:
         statements = [each for each in sqlglot.parse(text, "postgres") if each and not isinstance(each, exp.Semicolon)]
     except ParseError as error:
         fault = error.errors[0] if error.errors else {}
-        raise ValueError(f"{what} is not valid SQL at its line {fault.get('line')}: {fault.get('highlight')}") from None
+        raise ValueError(f"{what} is not valid SQL at line {fault.get('line')}: {fault.get('highlight')}") from None
     except (SqlglotError, RecursionError):
         raise ValueError(f"{what} is not valid SQL: look for an unclosed quote or comment") from None
     query = statements[0] if len(statements) == 1 else None
@@ -112,13 +117,14 @@ def _tables_of(query: "exp.Query") -> tuple[str, ...]:
             continue
         if not table.db and name != CHANGED:
             raise ValueError(f"name the table {name} with its schema, as in saturn.{name}")
-        names.add(f"{table.db.lower()}.{name}" if table.db else name)
+        names.add(join(table.db, name) if table.db else name)
     return tuple(sorted(names))
 
 
 def _names(text: str) -> tuple[str, ...]:
     """A list of columns, read as SQL reads them: in lower case unless quoted."""
-    return tuple(quoted or plain.lower() for quoted, plain in re.findall(r'"([^"]+)"|([^\s,;()"]+)', text))
+    words = re.findall(rf'{QUOTED}|--.*|[^\s,;()"]+', text)
+    return tuple(unquoted(word) if word[0] == '"' else word.lower() for word in words if not word.startswith("--"))
 
 
 def _key_of(head: str, query: "exp.Query") -> tuple[str, ...]:
@@ -161,10 +167,10 @@ def _mapping(body: str, table: str, tables: tuple[str, ...], key: tuple[str, ...
 
 
 def _index(line: str, tables: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
-    table, _, columns = line.partition("(")
-    if not _names(columns):
+    match = re.fullmatch(r'((?:"[^"]*"|[^"(])+)(\(.*)', line)
+    if not (match and (columns := _names(match[2]))):
         raise ValueError("write an index as `-- index: saturn.sfrstcr (sfrstcr_pidm)`")
-    return _among(table.strip(), tables), _names(columns)
+    return _among(match[1].strip(), tables), columns
 
 
 def _description(head: str) -> str:

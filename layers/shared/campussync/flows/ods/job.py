@@ -1,5 +1,6 @@
 """What every task works with: the two databases, and the guards around a write."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,10 +23,15 @@ from campussync.flows.ods.sources import SourceReader
 
 _SECONDS_FOR_ONE_PIECE = 600
 """No new chunk, batch or composite is begun with less time than this left."""
+_SECONDS_TO_SPARE = 60
 
 
 class OutOfTime(Exception):
     """The task has saved its place, and goes on in the next invocation."""
+
+
+class TooSlow(Exception):
+    """A piece of work was cancelled, as it would have outlasted the step."""
 
 
 @dataclass
@@ -46,7 +52,8 @@ class Job:
         if why := rules.hold(shape, copy, self.settings.excluded_from(name)):
             raise Hold(why)
         assert shape
-        registry.require_ours(self.target, name, relations.quote(shape.schema, shape.table), registered=bool(copy))
+        if not (copy and copy.is_marked and copy.relation == shape.relation):
+            registry.require_ours(self.target, name, shape.relation, registered=bool(copy))
         return shape, copy
 
     @contextmanager
@@ -65,13 +72,27 @@ class Job:
         """A transaction in the ODS that commits only if this worker is still entitled to write."""
         with self.target.transaction():
             # Readers queue behind a request for an exclusive lock, so it must not be left standing.
-            self.target.execute(f"SET LOCAL lock_timeout = '500ms'; {first}")
-            relations.standardise(self.target)
-            self.target.execute("SET LOCAL idle_in_transaction_session_timeout = '15min'")
+            limits = "SET LOCAL lock_timeout = '500ms'; SET LOCAL idle_in_transaction_session_timeout = '15min'"
+            self.target.execute(f"{limits}; {relations.STANDARD}; {first}")
             if lease:
                 lease.check_fence(self.target)
             self.pair.confirm()
             yield
+
+    @contextmanager
+    def in_time(self) -> Iterator[None]:
+        """Cancels the ODS's statement and raises TooSlow, shortly before Lambda would end the step."""
+        alarm = threading.Timer(self.step.seconds_left() - _SECONDS_TO_SPARE, self.target.cancel_safe)
+        alarm.start()
+        try:
+            yield
+        except psycopg.errors.QueryCanceled:
+            if self.step.seconds_left() > _SECONDS_TO_SPARE:
+                raise
+            raise TooSlow from None
+        finally:
+            alarm.cancel()
+            alarm.join()
 
     def pause(self) -> None:
         """Call it between pieces of work."""
@@ -130,6 +151,8 @@ def describe_refusal(error: Exception, run_id: str) -> str:
     """Errors of syntax, rights and dependence speak only of names. Others may quote a row."""
     if not isinstance(error, psycopg.Error):
         return f"{error} `campussync runs show {run_id}` has its words."
+    if isinstance(error, psycopg.errors.QueryCanceled):
+        return "A statement was cancelled: by someone, or for taking 14 minutes. See the limits in the ODS's docs."
     if (error.sqlstate or "").startswith(("42", "2B", "3F")):
         return f"The database refused: {error.diag.message_primary}."
     return f"The database refused ({type(error).__name__}). `campussync runs show {run_id}` has its words."

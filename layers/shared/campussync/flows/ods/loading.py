@@ -1,8 +1,8 @@
 """Restage and reload: capture first, then a copy in chunks, then the log's replay, then the swap."""
 
 import secrets
+from dataclasses import replace
 from itertools import pairwise
-from math import ceil
 
 from psycopg.types.json import Jsonb
 
@@ -10,13 +10,15 @@ from campussync.core.database import Connection, one
 from campussync.core.leases import Lease
 from campussync.flows.ods import changes, registry, relations, replacing, rules, store
 from campussync.flows.ods.job import Job
-from campussync.flows.ods.models import Copy, Later, Outdated, Shape
+from campussync.flows.ods.models import Copy, Outdated, Shape
 from campussync.flows.ods.registry import SQL
 from campussync.flows.ods.relations import literal, quote
 from campussync.flows.ods.store import Task
 
 _INDEX_AFTERWARDS_UP_TO = 4 * 2**30
 """Building an index at the end is faster, but cannot be split, so larger tables are indexed as they fill."""
+_FILL = 90
+"""With room left on its page, a row's update writes to no index."""
 
 
 def restage(job: Job, task: Task) -> None:
@@ -34,23 +36,29 @@ def restage(job: Job, task: Task) -> None:
 
 
 def prepare(job: Job, task: Task) -> None:
-    """Restage the table if need be, then begin a load of it, or take up one that was interrupted."""
+    """Restage the table if need be, then begin a load of it, or take up one that was interrupted.
+
+    A table of one chunk is not worth two more rounds, and is finished here.
+    """
     with job.owning(task.subject) as lease:
         shape, copy = _stage(job, lease, task.subject)
-        load = {"name": shape.name, "fingerprint": shape.fingerprint, "run": job.step.run.id}
         load_id = copy.load_id
         if copy.load_fingerprint != shape.fingerprint or not relations.exists(job.target, registry.shadow(shape.name)):
             why, load_id = rules.reload_reason(shape, copy, captured=True), None
+            if why is None and (job.step.run.action == "refresh" or task.place):
+                return  # Another run has reloaded it since this one looked.
             if job.step.run.action == "refresh":
-                if why is None:
-                    return  # Another run has reloaded it since this one looked.
                 job.note(shape.name, f"Reloading it, because {why}.")
             with job.writing(lease):
                 registry.want_reload(job.target, shape.name, why or "a reload was asked for")
             changes.discard_log(job, lease, shape)
         with job.writing(lease):
             load_id = load_id or _begin_load(job, shape, copy)
-            job.target.execute(SQL["begin_load"], load | {"load_id": load_id, "excluded": Jsonb(shape.excluded)})
+            load = {"name": shape.name, "fingerprint": shape.fingerprint, "run": job.step.run.id, "load_id": load_id}
+            [chunks] = one(job.target.execute(SQL["begin_load"], load | {"excluded": Jsonb(shape.excluded)}))
+        if chunks == 1:
+            _copy_chunk(job, shape, load_id, 0)
+            _swap(job, lease, task, shape, replace(copy, load_id=load_id))
 
 
 def _stage(job: Job, lease: Lease, name: str) -> tuple[Shape, Copy]:
@@ -61,7 +69,7 @@ def _stage(job: Job, lease: Lease, name: str) -> tuple[Shape, Copy]:
         shape, copy = job.look_at(name)
         if not job.reader.is_captured(shape):
             raise Outdated("it changed at the source while its capture was being installed")
-    relation = quote(shape.schema, shape.table)
+    relation = shape.relation
     if copy is None or not copy.exists or copy.relation != relation:
         registry.create_schema(job.target, shape.schema)  # Apart, as only a new transaction is sure to see another's.
         with job.writing(lease):
@@ -70,7 +78,8 @@ def _stage(job: Job, lease: Lease, name: str) -> tuple[Shape, Copy]:
             _add_key(job.target, shape, relation)
             _create_mlog(job.target, shape)
             job.target.execute(SQL["register"], {"name": name, "relation": relation, "excluded": Jsonb(shape.excluded)})
-    return shape, registry.copies(job.target, [name])[name]
+        copy = registry.copies(job.target, [name])[name]
+    return shape, copy
 
 
 def _create(target: Connection, shape: Shape, relation: str) -> None:
@@ -81,7 +90,8 @@ def _create(target: Connection, shape: Shape, relation: str) -> None:
 def _comment(target: Connection, shape: Shape, relation: str) -> None:
     comments = {f"COLUMN {relation}.{quote(column.name)}": column.comment for column in shape.columns}
     comments[f"TABLE {relation}"] = shape.comment
-    target.execute(";".join(f"COMMENT ON {what} IS {literal(text)}" for what, text in comments.items() if text))
+    if statements := [f"COMMENT ON {what} IS {literal(text)}" for what, text in comments.items() if text]:
+        target.execute(";".join(statements))
 
 
 def _add_key(target: Connection, shape: Shape, relation: str) -> None:
@@ -98,42 +108,45 @@ def _create_mlog(target: Connection, shape: Shape) -> None:
 def _begin_load(job: Job, shape: Shape, copy: Copy) -> str:
     load_id, shadow = secrets.token_hex(8), registry.shadow(shape.name)
     _create(job.target, shape, shadow)
-    job.target.execute(f"ALTER TABLE {shadow} SET (autovacuum_enabled = false)")  # It would only be in the way.
-    for column in shape.key:  # Or adding the key would read the whole table once more, to look for nulls.
-        job.target.execute(f"ALTER TABLE {shadow} ALTER {quote(column.name)} SET NOT NULL")
+    # Or adding the key would read the whole table once more, to look for nulls.
+    not_null = "".join(f", ALTER {quote(column.name)} SET NOT NULL" for column in shape.key)
+    job.target.execute(f"ALTER TABLE {shadow} SET (autovacuum_enabled = false, fillfactor = {_FILL}){not_null}")
     if shape.size > _INDEX_AFTERWARDS_UP_TO:
         _add_key(job.target, shape, shadow)
         replacing.copy_indexes(job.target, copy.relation, shadow)
-    with job.reader.reading(shape):
-        bounds = job.reader.bounds(shape, ceil(shape.size / (job.settings.chunk_mb * 2**20)))
-    chunks = [(load_id, number, *ends) for number, ends in enumerate(pairwise([None, *bounds, None]))]
+    ranges = pairwise(job.reader.ranges(shape, job.settings.chunk_mb))
+    chunks = [(load_id, number, *ends) for number, ends in enumerate(ranges)]
     job.target.cursor().executemany("INSERT INTO campussync_ods.chunks VALUES (%s, %s, %s, %s)", chunks)
     return load_id
 
 
 def copy_chunks(job: Job, task: Task) -> None:
+    load_id, numbers = task.place["load"], task.place["chunks"]
     while True:
-        _copy_chunk(job, task.subject, task.place["load"], task.place["chunks"][0])
-        if len(task.place["chunks"]) == 1:
+        shape, copy = job.look_at(task.subject)
+        if copy is None or copy.load_id != load_id:
             return
-        del task.place["chunks"][0]
+        _require_same_shape(shape, copy)
+        _copy_chunk(job, shape, load_id, numbers[0])
+        if len(numbers) == 1:
+            return
+        del numbers[0]
         store.save(job.step.ledger, task, done=1)
         job.pause()
 
 
-def _copy_chunk(job: Job, name: str, load_id: str, number: int) -> None:
-    """A chunk's rows and the note that it is done commit together, so it needs no lease to be copied just once."""
-    shape, copy = job.look_at(name)
-    if copy is None or copy.load_id != load_id:
-        return
+def _require_same_shape(shape: Shape, copy: Copy) -> None:
     if copy.load_fingerprint != shape.fingerprint:
         raise Outdated("its structure changed at the source while it was being copied")
+
+
+def _copy_chunk(job: Job, shape: Shape, load_id: str, number: int) -> None:
+    """A chunk's rows and the note that it is done commit together, so it needs no lease to be copied just once."""
     with job.writing(None):
         if ends := job.target.execute(SQL["claim_chunk"], {"load": load_id, "number": number}).fetchone():
             with job.reader.reading(shape):
                 rows = relations.copy_in(job.target, registry.shadow(shape.name), job.reader.rows(shape, *ends))
-            query = "UPDATE campussync_ods.chunks SET rows = %s WHERE load_id = %s AND number = %s"
-            job.target.execute(query, [rows, load_id, number])
+            job.target.execute(SQL["chunk_copied"], {"load": load_id, "number": number, "rows": rows})
 
 
 def swap(job: Job, task: Task) -> None:
@@ -143,27 +156,28 @@ def swap(job: Job, task: Task) -> None:
             return  # Another run has finished the load.
         if not (copy and copy.load_id) or job.target.execute(SQL["chunks_to_copy"], {"names": [shape.name]}).rowcount:
             raise Outdated("another run began its load afresh")
-        try:
-            if copy.load_fingerprint != shape.fingerprint:
-                raise Outdated("its structure changed at the source while it was being copied")
-            _complete(job, lease, task, shape, copy)
-        except Outdated as outdated:
-            with job.writing(lease):
-                registry.want_reload(job.target, shape.name, str(outdated))
-            raise
-        job.pair.acknowledge()  # A source that is restored to before this moment no longer matches.
-        with job.writing(lease):
-            registry.require_ours(job.target, shape.name, copy.relation, registered=True)
-            registry.add_mark(job.target, shape.name, registry.shadow(shape.name))
-            job.target.execute(f"ALTER TABLE {registry.shadow(shape.name)} RESET (autovacuum_enabled)")
-            lost = replacing.replace(job.target, shape.schema, shape.table, registry.shadow(shape.name))
-            _create_mlog(job.target, shape)
-            load = {"name": shape.name, "load_id": copy.load_id, "key": [column.name for column in shape.key]}
-            [rows] = one(job.target.execute(SQL["end_load"], load))
-            registry.note_change(job.target, shape.name, copy.relation, reloaded=True)
-        job.count(upserted=rows, reloaded=1)
-        for index in lost:
-            job.note(shape.name, f"The index {index} is gone, with a column that it covered.")
+        with changes.reloading_if_outdated(job, lease, shape):
+            _require_same_shape(shape, copy)
+        _swap(job, lease, task, shape, copy)
+
+
+def _swap(job: Job, lease: Lease, task: Task, shape: Shape, copy: Copy) -> None:
+    shadow = registry.shadow(shape.name)
+    with changes.reloading_if_outdated(job, lease, shape):
+        _complete(job, lease, task, shape, copy)
+    job.pair.acknowledge()  # A source that is restored to before this moment no longer matches.
+    with job.writing(lease):
+        registry.require_ours(job.target, shape.name, copy.relation, registered=True)
+        registry.add_mark(job.target, shape.name, shadow)
+        job.target.execute(f"ALTER TABLE {shadow} RESET (autovacuum_enabled)")
+        lost = replacing.replace(job.target, shape.schema, shape.table, shadow)
+        _create_mlog(job.target, shape)
+        load = {"name": shape.name, "load_id": copy.load_id, "key": [column.name for column in shape.key]}
+        [rows] = one(job.target.execute(SQL["end_load"], load))
+        registry.note_change(job.target, shape.name, copy.relation, reloaded=True)
+    job.count(upserted=rows, reloaded=1)
+    for index in lost:
+        job.note(shape.name, f"The index {index} is gone, with a column that it covered.")
 
 
 def _complete(job: Job, lease: Lease, task: Task, shape: Shape, copy: Copy) -> None:
@@ -172,12 +186,18 @@ def _complete(job: Job, lease: Lease, task: Task, shape: Shape, copy: Copy) -> N
     with job.writing(lease):
         _add_key(job.target, shape, shadow)
     job.pause()
-    for _ in changes.drain(job, lease, shape, copy.load_id):
-        pass
-    if task.place.get("load") != copy.load_id:
+    # To catch up, a table without a key is filled anew. Each time, there would be other readers to wait for.
+    if shape.key or task.place.get("filling") != _filling(job.target, shadow):
+        for _ in changes.drain(job, lease, shape, copy.load_id):
+            pass
+    if task.place.get("filling") != (filling := _filling(job.target, shadow)):
         with job.writing(lease):
             replacing.copy_indexes(job.target, copy.relation, shadow)
             job.target.execute(f"ANALYZE {shadow}")
-        task.place = {"load": copy.load_id, "readers": replacing.open_snapshots(job.target) if copy.fingerprint else []}
-    if set(task.place["readers"]) & set(replacing.open_snapshots(job.target)):
-        raise Later("a transaction in the ODS that began before the new table was full")
+        task.place = {"filling": filling, "readers": replacing.open_snapshots(job.target) if copy.fingerprint else []}
+    replacing.wait_for_readers(job.target, task.place["readers"])
+
+
+def _filling(target: Connection, shadow: str) -> int:
+    """Changes when the table is made anew, or emptied."""
+    return int(one(target.execute("SELECT pg_relation_filenode(%s::regclass)", [shadow]))[0])

@@ -1,26 +1,18 @@
 """The arguments of the flow's runs, and what it knows of a table."""
 
-import re
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Annotated
 
+from psycopg.sql import Identifier
 from pydantic import AfterValidator, Field
 
 from campussync.core.models import Arguments, Text, matching
+from campussync.flows.ods.naming import digest, dotted
 
 FLOW = "ods"
 
 Bound = list[str] | None
 """The values of a key, as text, at which a range begins or ends. None leaves that end open."""
-
-
-def dotted(text: str, example: str) -> str:
-    """A name in the one spelling by which the flow knows it: lower case, without quotes."""
-    parts = [part.strip().strip('"') for part in text.lower().split(".")]
-    if len(parts) != len(example.split(".")) or not all(part and part.isprintable() for part in parts):
-        raise ValueError(f"must be written like {example}")
-    return ".".join(parts)
 
 
 TableName = Annotated[Text, AfterValidator(lambda text: dotted(text, "saturn.stvterm"))]
@@ -53,15 +45,6 @@ class SnapshotArguments(Arguments):
 class RestoreArguments(SnapshotArguments):
     snapshot: Text | None = None
     to: DatabaseName | None = None
-
-
-def digest(*parts: object) -> str:
-    return sha256(repr(parts).encode()).hexdigest()[:32]
-
-
-def slug(name: str) -> str:
-    """Stands for a table in the names of its log, triggers and work tables: short, plain and its own."""
-    return f"{re.sub(r'[^a-z0-9]', '_', name.rpartition('.')[2])[:14]}_{digest(name)[:8]}"
 
 
 @dataclass(frozen=True)
@@ -100,6 +83,11 @@ class Shape:
     """Why it cannot be copied as it is."""
 
     @property
+    def relation(self) -> str:
+        """SQL for its name in PostgreSQL."""
+        return Identifier(self.schema, self.table).as_string()
+
+    @property
     def fingerprint(self) -> str:
         """A copy that was loaded under another fingerprint cannot be brought up to date from the log."""
         columns = [(column.name, column.type) for column in self.columns]
@@ -113,6 +101,8 @@ class Copy:
     name: str
     relation: str
     exists: bool
+    is_marked: bool
+    """The table under that name is the one that we made."""
     fingerprint: str | None
     key: list[str]
     excluded: dict[str, int]

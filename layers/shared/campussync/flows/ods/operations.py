@@ -1,5 +1,6 @@
 """What an operator can ask of the ODS flow, besides starting a run."""
 
+from itertools import chain
 from typing import Any
 
 from pydantic import Field
@@ -42,15 +43,16 @@ def capture_sql(call: Call, request: NamesArguments) -> dict[str, Any]:
         # A table that has been taken out of the configuration can still have its capture removed.
         named = [name for name in request.tables if name in settings.tables or name not in captured]
         names = settings.chosen(named) if named or not request.tables else []
-        shapes, install = reader.describe(names), reader.setup_sql()
+        shapes, install = reader.describe(names), [reader.setup_sql()]
         for name in names:
             if why := rules.hold(shapes.get(name), None, settings.excluded_from(name)):
-                install.append(f"-- {name} is left out. {why}")
+                install.append([f"-- {name} is left out. {' '.join(why.split())}"])  # It may quote a column's name.
             else:
-                install += reader.capture_sql(shapes[name])
-        removed: list[str | None] = [*request.tables] or [None]
-        both = {"install": install, "remove": [each for name in removed for each in reader.removal_sql(name)]}
-        return both | {"scripts": {purpose: reader.script(statements) for purpose, statements in both.items()}}
+                install.append(reader.capture_sql(shapes[name]))
+        removed: list[str | None] = [*request.tables] or [*dict.fromkeys((*names, *captured)), None]
+        both = {"install": install, "remove": list(map(reader.removal_sql, removed))}
+        statements = {purpose: list(chain.from_iterable(groups)) for purpose, groups in both.items()}
+        return statements | {"scripts": {purpose: reader.script(groups) for purpose, groups in both.items()}}
 
 
 def describe_catalog(call: Call, request: Arguments) -> list[dict[str, Any]]:

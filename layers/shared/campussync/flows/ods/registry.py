@@ -9,7 +9,8 @@ from campussync.core import leases
 from campussync.core.database import Connection, load_queries
 from campussync.core.errors import Hold
 from campussync.flows.ods import relations
-from campussync.flows.ods.models import Copy, slug
+from campussync.flows.ods.models import Copy
+from campussync.flows.ods.naming import slug
 
 SQL = load_queries(__file__, "registry")
 SCHEMA = "campussync_ods"

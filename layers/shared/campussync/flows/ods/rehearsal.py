@@ -21,9 +21,7 @@ def rehearse(job: Job) -> None:
             job.note(name, why, "held")
         elif shape:
             try:
-                registry.require_ours(
-                    job.target, name, relations.quote(shape.schema, shape.table), registered=bool(copy)
-                )
+                registry.require_ours(job.target, name, shape.relation, registered=bool(copy))
             except Hold as hold:
                 job.set_aside(name, hold)
             else:

@@ -12,11 +12,12 @@ from campussync.core.errors import Halt
 from campussync.core.settings import is_loopback
 from campussync.flows.ods.models import Bound, Column
 
-_STANDARD_SETTINGS = """
+STANDARD = """
     SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, MDY'; SET LOCAL IntervalStyle = 'postgres';
     SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = 'hex'; SET LOCAL lc_monetary = 'C';
     SET LOCAL row_security = off; SET LOCAL jit = off; SET LOCAL statement_timeout = '14min'
 """
+"""For this transaction: write each value as the same text on any server, and fail rather than hide rows."""
 
 
 def quote(*names: str) -> str:
@@ -39,11 +40,6 @@ def between(key: Sequence[str], low: Bound, high: Bound) -> str:
     columns = ", ".join(map(quote, key))
     ends = ((">=", low), ("<", high))
     return " AND ".join(f"({columns}) {sign} ({', '.join(map(literal, end))})" for sign, end in ends if end) or "true"
-
-
-def standardise(database: Connection) -> None:
-    """For this transaction: write each value as the same text on any server, and fail rather than hide rows."""
-    database.execute(_STANDARD_SETTINGS)
 
 
 @contextmanager
@@ -86,6 +82,10 @@ def has_rows(database: Connection, relation: str) -> bool:
     return bool(one(database.execute(f"SELECT EXISTS (SELECT FROM {relation})"))[0])
 
 
+def cost(database: Connection, query: str) -> float:
+    return float(one(database.execute(f"EXPLAIN (FORMAT json) {query}"))[0][0]["Plan"]["Total Cost"])
+
+
 def copy_in(database: Connection, relation: str, rows: Iterable[bytes | bytearray]) -> int:
     cursor = database.cursor()
     with cursor.copy(f"COPY {relation} FROM STDIN (FORMAT binary)") as copy:
@@ -94,19 +94,21 @@ def copy_in(database: Connection, relation: str, rows: Iterable[bytes | bytearra
     return cursor.rowcount
 
 
-def differences(database: Connection, table: str, wanted: str) -> tuple[int, int]:
+def differences(database: Connection, table: str, wanted: str, within: str = "true") -> tuple[int, int]:
     """Compare two tables as bags of rows, and return how many rows `table` lacks and has in excess.
 
+    Only the rows of `table` that meet the condition `within` count.
     Until the transaction ends, pg_temp.unmatched has their places: `ours` in `table`, `theirs` in `wanted`.
     """
     numbered = """
         SELECT place, hash, row_number() OVER (PARTITION BY hash) AS nth
-        FROM (SELECT ctid AS place, sha256(textsend(ROW(r.*)::text)) AS hash FROM {} AS r) AS hashed
+        FROM (SELECT ctid AS place, sha256(textsend(ROW(r.*)::text)) AS hash FROM {} AS r WHERE {}) AS hashed
     """
     database.execute(f"""
         CREATE TEMP TABLE unmatched ON COMMIT DROP AS
         SELECT ours.place AS ours, theirs.place AS theirs
-        FROM ({numbered.format(table)}) AS ours FULL JOIN ({numbered.format(wanted)}) AS theirs USING (hash, nth)
+        FROM ({numbered.format(table, within)}) AS ours
+        FULL JOIN ({numbered.format(wanted, "true")}) AS theirs USING (hash, nth)
         WHERE ours.place IS NULL OR theirs.place IS NULL
     """)
     lacking, excess = one(database.execute("SELECT count(theirs), count(ours) FROM pg_temp.unmatched"))

@@ -12,7 +12,8 @@ from psycopg import errors
 from campussync.core.database import Connection, load_queries
 from campussync.core.errors import Hold
 from campussync.flows.ods import registry, relations
-from campussync.flows.ods.models import slug
+from campussync.flows.ods.models import Later
+from campussync.flows.ods.naming import slug
 from campussync.flows.ods.relations import quote
 
 SQL = load_queries(__file__, "replacing")
@@ -40,7 +41,9 @@ class View:
 
 def views_on(target: Connection, tables: Sequence[str]) -> list[View]:
     """Each comes after all that it reads."""
-    return [View(*row) for row in target.execute(SQL["dependents"], {"relations": list(tables)})]
+    which = {"relations": list(tables)}
+    has_any = target.execute(SQL["has_dependents"], which).rowcount
+    return [View(*row) for row in target.execute(SQL["dependents"], which)] if has_any else []
 
 
 def missing_role(view: View) -> str:
@@ -56,10 +59,23 @@ def open_snapshots(target: Connection) -> list[str]:
     return [transaction for (transaction,) in target.execute(SQL["open_snapshots"])]
 
 
+def wait_for_readers(target: Connection, readers: list[str]) -> None:
+    """Given the `open_snapshots` of the moment when a new table was full."""
+    if readers and set(readers) & set(open_snapshots(target)):
+        raise Later("a transaction in the ODS that began before the new table was full")
+
+
+def _indexes(target: Connection, relation: str) -> list[tuple[int, str, bool, bool, str]]:
+    """All but the primary key's. Most tables have none, and the full question is slow to plan."""
+    query = "SELECT FROM pg_index WHERE indrelid = %s::regclass AND NOT indisprimary"
+    has_any = target.execute(query, [relation]).rowcount
+    return target.execute(SQL["indexes"], {"relation": relation}).fetchall() if has_any else []
+
+
 def copy_indexes(target: Connection, table: str, successor: str) -> list[str]:
     """Give the successor each of the table's indexes that it lacks, and name those that no longer fit."""
     lost = []
-    for oid, name, unique, _, method in target.execute(SQL["indexes"], {"relation": table}).fetchall():
+    for oid, name, unique, _, method in _indexes(target, table):
         try:
             with target.transaction():
                 target.execute(f"CREATE {'UNIQUE' * unique} INDEX IF NOT EXISTS copy_{oid} ON {successor} {method}")
@@ -81,16 +97,19 @@ def _misfit(what: str, error: psycopg.Error) -> Hold:
 def replace(target: Connection, schema: str, name: str, successor: str) -> list[str]:
     """Call it in a transaction. Returns the indexes that went with a column."""
     table = quote(schema, name)
-    target.execute("SET LOCAL search_path = pg_catalog")  # So that definitions come with every name in full.
+    # With that path, definitions come with every name in full.
+    target.execute(f"SET LOCAL search_path = pg_catalog; {relations.displace_autovacuum(table)}")
     _lock(target, table)
-    lost = copy_indexes(target, table, successor)
-    indexes = target.execute(SQL["indexes"], {"relation": table}).fetchall()
+    indexes = _indexes(target, table)
+    lost = copy_indexes(target, table, successor) if indexes else []
     _drop_other_indexes(target, successor, {f"copy_{index[0]}" for index in indexes})
     views, trappings = views_on(target, [table]), _trappings(target, table)
     old = f"replaced_{slug(f'{schema}.{name}')}"
-    target.execute(f"ALTER TABLE {table} RENAME TO {old}")
-    target.execute(f"ALTER TABLE {successor} SET SCHEMA {quote(schema)}")
-    target.execute(f"ALTER TABLE {quote(schema, successor.partition('.')[2])} RENAME TO {quote(name)}")
+    target.execute(f"""
+        ALTER TABLE {table} RENAME TO {old};
+        ALTER TABLE {successor} SET SCHEMA {quote(schema)};
+        ALTER TABLE {quote(schema, successor.partition(".")[2])} RENAME TO {quote(name)}
+    """)
     try:
         _repoint(target, views)
         target.execute(f"DROP TABLE {quote(schema, old)}")
@@ -104,7 +123,6 @@ def replace(target: Connection, schema: str, name: str, successor: str) -> list[
 
 def _lock(target: Connection, table: str) -> None:
     """Views first, as their readers take them, or each reader that arrived would be in a deadlock with us."""
-    target.execute(relations.displace_autovacuum(table))
     views = views_on(target, [table])
     materialized = [view.name for view in views if view.direct and view.materialized]
     above = {view.name for view in views_on(target, materialized)} if materialized else set()
@@ -119,7 +137,7 @@ def _lock(target: Connection, table: str) -> None:
 
 def _drop_other_indexes(target: Connection, successor: str, wanted: set[str]) -> None:
     """Their originals were dropped while the table was being copied."""
-    for _, index, *_ in target.execute(SQL["indexes"], {"relation": successor}).fetchall():
+    for _, index, *_ in _indexes(target, successor):
         if index not in wanted:
             target.execute(f"DROP INDEX {quote(registry.SCHEMA, index)}")
 
@@ -169,8 +187,7 @@ def refresh(target: Connection, view: View, *, concurrently: bool) -> None:
     settings = ("search_path", "TimeZone", "DateStyle", "row_security")
     target.execute("; ".join(f"SET LOCAL {setting} TO DEFAULT" for setting in settings))
     target.execute(f"REFRESH MATERIALIZED VIEW {'CONCURRENTLY' * concurrently} {view.name}")
-    target.execute("SET LOCAL search_path = pg_catalog")
-    relations.standardise(target)
+    target.execute(f"SET LOCAL search_path = pg_catalog; {relations.STANDARD}")
 
 
 def _redefine(target: Connection, view: View) -> bool:
@@ -190,7 +207,7 @@ def _restore(target: Connection, relation: str, trappings: _Trappings) -> None:
     # Default privileges must not bring back what was revoked.
     for (grantee,) in target.execute(SQL["grantees"], {"relation": relation}).fetchall():
         target.execute(f"REVOKE ALL ON {relation} FROM {grantee}")
-    columns = {None, *dict(columns_of(target, relation))}
+    columns = {None, *dict(columns_of(target, relation) if trappings else ())}
     for statement, column, what in trappings:
         try:
             if column in columns:

@@ -11,9 +11,11 @@ from campussync.core.dialects import Rejected
 from campussync.core.errors import Halt, Hold, Outage
 from campussync.core.steps import Outcome, Step
 from campussync.flows.ods import changes, composites, loading, registry, rehearsal, rules, store, verifying, views
+from campussync.flows.ods.comparison import repairs
 from campussync.flows.ods.job import Job, OutOfTime, begin, is_busy
 from campussync.flows.ods.models import Later, Outdated
 from campussync.flows.ods.store import Order, Task
+from campussync.flows.ods.verifying_composites import verify_composites
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ def _chunks(job: Job) -> list[Order]:
 
 
 def _copied(job: Job) -> list[Order]:
-    return [(name, {}) for name in _after(job, "done", "prepare", "copy")]
+    names = _after(job, "done", "prepare", "copy")
+    return [(name, {}) for (name,) in job.target.execute(registry.SQL["unswapped"], {"names": names})] if names else []
 
 
 def _once(subject: str) -> Callable[[Job], list[Order]]:
@@ -75,7 +78,7 @@ def _once(subject: str) -> Callable[[Job], list[Order]]:
 
 
 def _if_any_loaded(subject: str) -> Callable[[Job], list[Order]]:
-    return lambda job: [(subject, {})] if _after(job, "done", "swap") else []
+    return lambda job: [(subject, {})] if _after(job, "done", "prepare", "copy", "swap") else []
 
 
 def _load(orders: Callable[[Job], list[Order]]) -> list[Round]:
@@ -89,7 +92,7 @@ def _load(orders: Callable[[Job], list[Order]]) -> list[Round]:
 _DERIVE = Round("composites", _once(composites.SUBJECT), composites.derive)
 _VIEWS = Round("views", _once(views.SUBJECT), views.refresh)
 _COMPARE = Round("verify", _every_table, verifying.verify_table)
-_COMPARE_COMPOSITES = Round("verify composites", _once(composites.SUBJECT), verifying.verify_composites)
+_COMPARE_COMPOSITES = Round("verify composites", _once(composites.SUBJECT), verify_composites)
 _RELOAD = [*_load(_every_table), _DERIVE, _VIEWS]
 ROUNDS = {
     "restage": [Round("restage", _every_table, loading.restage)],
@@ -112,7 +115,7 @@ ROUNDS = {
 def _rounds(job: Job) -> list[Round]:
     if job.step.run.action not in ROUNDS:
         raise Halt(f"{job.step.run.action} runs in the ods-snapshot state machine.")
-    return ROUNDS["repair" if verifying.repairs(job) else job.step.run.action]
+    return ROUNDS["repair" if repairs(job) else job.step.run.action]
 
 
 def plan(step: Step) -> Outcome:
@@ -158,15 +161,15 @@ def _open(job: Job) -> None:
     job.pair.check()
     if action == "verify" and not job.pair.consumer:
         raise Halt("There is nothing to verify yet. Run `campussync ods reload` first.")
-    if is_first and (action != "verify" or verifying.repairs(job)):
+    if is_first and (action != "verify" or repairs(job)):
         job.pair.join()
 
 
 def _work(job: Job, number: int, lane: int) -> Outcome:
     step, passed = job.step, list[int]()
     perform, waiting, waited = _rounds(job)[number].perform, "", 0.0
+    runs.set_progress(step.ledger, step.run.id, stage=_rounds(job)[number].kind)
     while task := store.claim(step.ledger, step.run.id, number, lane, passed):
-        runs.set_progress(step.ledger, step.run.id, stage=task.kind)
         try:
             job.pause()
             outcome = _attempt(job, perform, task)

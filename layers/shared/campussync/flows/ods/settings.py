@@ -8,6 +8,7 @@ from campussync.core import environment
 from campussync.core.errors import BadInput
 from campussync.core.models import Strict, Text, matching, unknown
 from campussync.core.settings import ScheduleExpression, Secret
+from campussync.flows.ods import naming
 from campussync.flows.ods.composite_files import Composite, read_all
 from campussync.flows.ods.models import ColumnName, TableName
 
@@ -55,12 +56,14 @@ class OdsSettings(Strict):
     lock_wait_seconds: float = Field(default=900, ge=0, le=7200)
 
     _definitions: tuple[Composite, ...] = PrivateAttr(default=())
+    _excluded: dict[str, set[str]] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
     def _fits_together(self, info: ValidationInfo) -> Self:
-        for column in self.exclude:
-            if (table := column.rpartition(".")[0]) not in self.tables:
+        for *owner, column in map(naming.split, self.exclude):
+            if (table := naming.join(*owner)) not in self.tables:
                 raise ValueError(f"exclude: {unknown('table', table, self.tables)}")
+            self._excluded.setdefault(table, set()).add(column)
         if self.composites and info.context:
             self._definitions = read_all(info.context["files"].get("ods.composites", {}), self.tables)
         for composite in self._definitions:
@@ -74,7 +77,7 @@ class OdsSettings(Strict):
         return {f"{self.composite_schema}.{composite.name}": composite for composite in self._definitions}
 
     def excluded_from(self, table: str) -> set[str]:
-        return {column for owner, _, column in (name.rpartition(".") for name in self.exclude) if owner == table}
+        return self._excluded.get(table, set())
 
     def chosen(self, names: list[str]) -> list[str]:
         """These tables, which must be configured ones, or all if there are none."""

@@ -20,7 +20,6 @@ NoteKind = Literal["note", "held", "failed", "different"]
 @dataclass
 class Task:
     id: int
-    kind: str
     subject: str
     place: dict[str, Any]
 

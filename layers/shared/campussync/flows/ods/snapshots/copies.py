@@ -10,7 +10,7 @@ from psycopg.conninfo import make_conninfo
 from campussync.core import database, ledger, secrets
 from campussync.core.database import Connection, one
 from campussync.core.errors import Halt
-from campussync.flows.ods.models import digest
+from campussync.flows.ods.naming import digest
 from campussync.flows.ods.relations import literal, quote
 from campussync.flows.ods.snapshots.keeper import Keeper, Snapshot
 

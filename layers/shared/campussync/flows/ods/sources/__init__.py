@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
+from math import ceil
 
 from campussync.core import dialects
 from campussync.core.dialects import Handle, Log, Source
@@ -53,6 +54,11 @@ def log_columns(shape: Shape) -> list[str]:
     return [f"key{n}" for n, _ in enumerate(shape.key, 1)]
 
 
+def require_unchanged(shape: Shape, now: dict[str, Shape]) -> None:
+    if shape.name not in now or now[shape.name].fingerprint != shape.fingerprint:
+        raise Outdated("its structure or its capture changed at the source")
+
+
 class SourceReader(ABC):
     def __init__(self, source: Source, excluded_from: Callable[[str], set[str]]) -> None:
         self.source = source
@@ -84,11 +90,11 @@ class SourceReader(ABC):
 
     @abstractmethod
     def removal_sql(self, name: str | None) -> list[str]:
-        """Removes a table's capture or, given None, everything that was ever installed."""
+        """Removes a table's capture or, given None, what `setup_sql` made."""
 
     @abstractmethod
-    def script(self, statements: Sequence[str]) -> str:
-        """The statements as a file for the make's own command line."""
+    def script(self, groups: Sequence[Sequence[str]]) -> str:
+        """A file for the make's own command line. Each group of statements belongs together."""
 
     @abstractmethod
     def is_captured(self, shape: Shape) -> bool:
@@ -101,6 +107,9 @@ class SourceReader(ABC):
     @abstractmethod
     def captured(self) -> list[str]:
         """Every table that has a log, configured or not."""
+
+    @abstractmethod
+    def has_log(self, shape: Shape) -> bool: ...
 
     @abstractmethod
     def log(self, shape: Shape) -> Log:
@@ -129,10 +138,12 @@ class SourceReader(ABC):
     def reading(self, shape: Shape) -> AbstractContextManager[None]:
         """A snapshot, for the methods below. Raises Outdated if the table no longer has this shape."""
 
-    def _require_unchanged(self, shape: Shape) -> None:
-        now = self.describe([shape.name]).get(shape.name)
-        if now is None or now.fingerprint != shape.fingerprint:
-            raise Outdated("its structure or its capture changed at the source")
+    def ranges(self, shape: Shape, megabytes: float) -> list[Bound]:
+        """The ends of consecutive ranges of about this size. Call it outside `reading`."""
+        if (chunks := ceil(shape.size / (megabytes * 2**20))) < 2:
+            return [None, None]
+        with self.reading(shape):
+            return [None, *self.bounds(shape, chunks), None]
 
     @abstractmethod
     def bounds(self, shape: Shape, chunks: int) -> list[list[str]]:

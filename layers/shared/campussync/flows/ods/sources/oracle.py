@@ -10,7 +10,14 @@ from campussync.core.dialects import Handle, Log, Rejected, oracle_text
 from campussync.core.dialects.oracle import NOT_PERMITTED, Oracle, row_id
 from campussync.core.dialects.oracle.errors import Busy
 from campussync.flows.ods.models import Bound, Column, Consumer, Later, Shape
-from campussync.flows.ods.sources import MayNotInstall, Rows, SourceReader, log_columns, oracle_catalog
+from campussync.flows.ods.sources import (
+    MayNotInstall,
+    Rows,
+    SourceReader,
+    log_columns,
+    oracle_catalog,
+    require_unchanged,
+)
 from campussync.flows.ods.sources import oracle_capture as capture
 from campussync.flows.ods.sources import oracle_values as values
 from campussync.flows.ods.sources.oracle_capture import SQL, name_of, table
@@ -63,12 +70,10 @@ class Reader(SourceReader):
         return capture.install(shape, self._user)
 
     def removal_sql(self, name: str | None) -> list[str]:
-        if name:
-            return capture.removal(name, self._user)
-        return [each for name in self.captured() for each in self.removal_sql(name)] + capture.teardown(self._user)
+        return capture.removal(name, self._user) if name else capture.teardown(self._user)
 
-    def script(self, statements: Sequence[str]) -> str:
-        return oracle_text.script(statements)
+    def script(self, groups: Sequence[Sequence[str]]) -> str:
+        return oracle_text.script(statement for group in groups for statement in group)
 
     def is_captured(self, shape: Shape) -> bool:
         return shape.capture == capture.version(shape)
@@ -86,6 +91,9 @@ class Reader(SourceReader):
     def captured(self) -> list[str]:
         return [label.partition(" ")[2] for (label,) in self.source.query(SQL["captured"])]
 
+    def has_log(self, shape: Shape) -> bool:
+        return self._has_table(capture.log_name(shape.name))
+
     def log(self, shape: Shape) -> Log:
         """No row of it asks for a reload: a TRUNCATE shows in the shape's stamp."""
         return Log(oracle_text.quote(self._user, capture.log_name(shape.name)), ["0"], version="RAWTOHEX(id)")
@@ -97,18 +105,18 @@ class Reader(SourceReader):
         counts = {shape.name: SQL["backlog"].format(log=self.log(shape).table) for shape in shapes}
         return {name: self.source.query(count, {"most": limit})[0][0] for name, count in counts.items()}
 
-    def _has_consumer_table(self) -> bool:
-        return bool(self.source.query(SQL["has_table"], {"table_name": capture.CONSUMER}))
+    def _has_table(self, name: str) -> bool:
+        return bool(self.source.query(SQL["has_table"], {"table_name": name}))
 
     def _about_consumer(self, name: str) -> str:
         return SQL[name].format(consumer=oracle_text.quote(self._user, capture.CONSUMER))
 
     def consumer(self) -> Consumer | None:
-        rows = self.source.query(self._about_consumer("consumer")) if self._has_consumer_table() else []
+        rows = self.source.query(self._about_consumer("consumer")) if self._has_table(capture.CONSUMER) else []
         return Consumer(*rows[0]) if rows else None
 
     def enrol(self, consumer: str, *, replace: bool) -> None:
-        if not self._has_consumer_table():
+        if not self._has_table(capture.CONSUMER):
             self.install(self.setup_sql())
         try:
             self.source.execute(self._about_consumer("enrol"), {"consumer_id": consumer})
@@ -127,14 +135,12 @@ class Reader(SourceReader):
         """No reader's lock keeps DDL out. Oracle refuses the read instead, as it does for a moment after any DDL."""
         try:
             with self.source.snapshot():
-                self._require_unchanged(shape)
+                require_unchanged(shape, self.describe([shape.name]))
                 yield
         except Busy:
             raise Later("DDL on the table at the source to settle") from None
 
     def bounds(self, shape: Shape, chunks: int) -> list[list[str]]:
-        if chunks < 2:
-            return []
         key = _ordering(shape)
         names = [f"key{n}" for n, _ in enumerate(key, 1)]
         percent = 100 * chunks * _SAMPLED_BLOCKS_PER_CHUNK / max(shape.size // _BLOCK, 1)

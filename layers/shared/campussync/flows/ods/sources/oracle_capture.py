@@ -3,7 +3,8 @@
 from campussync.core.database import load_queries
 from campussync.core.dialects.oracle_text import fold, literal, quote, tolerating
 from campussync.flows.ods import models
-from campussync.flows.ods.models import Column, Shape, digest, slug
+from campussync.flows.ods.models import Column, Shape
+from campussync.flows.ods.naming import digest, slug
 from campussync.flows.ods.sources import log_columns
 from campussync.flows.ods.sources import oracle_values as values
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from campussync.core.dialects import Rejected, Source
 from campussync.core.dialects.oracle_text import NUL_SIGN, fold, quote
-from campussync.flows.ods.models import Column, Shape, digest
+from campussync.flows.ods.models import Column, Shape
+from campussync.flows.ods.naming import digest, split
 from campussync.flows.ods.sources import oracle_capture as capture
 from campussync.flows.ods.sources import oracle_values as values
 from campussync.flows.ods.sources import select_columns
@@ -16,9 +17,9 @@ _LONGEST_NAME = 63
 
 
 def describe(source: Source, name: str, secret: set[str]) -> Shape | None:
-    owner, _, table = name.upper().partition(".")
-    found = source.query(SQL["table_named"], {"owner_name": owner, "table_name": table})
-    if not (found := found or source.query(SQL["table_in_any_case"], {"dotted_name": name})):
+    owner, table = split(name)
+    found = source.query(SQL["table_named"], {"owner_name": owner.upper(), "table_name": table.upper()})
+    if not (found := found or source.query(SQL["table_in_any_case"], {"dotted_name": f"{owner}.{table}"})):
         return None
     owner, table = found[0]
     which = {"owner_name": owner, "table_name": table}

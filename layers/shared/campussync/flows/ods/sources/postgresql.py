@@ -2,6 +2,7 @@
 
 import json
 import select
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -9,20 +10,31 @@ from typing import Any, cast
 
 import psycopg
 from psycopg import errors
+from psycopg.types.json import Json
 
 from campussync.core.database import Connection
 from campussync.core.dialects import Handle, Log
 from campussync.core.dialects.postgresql import PostgreSQL, among
-from campussync.flows.ods import relations
+from campussync.flows.ods import naming, relations
 from campussync.flows.ods.models import Bound, Column, Consumer, Later, Outdated, Shape
 from campussync.flows.ods.relations import literal, quote
-from campussync.flows.ods.sources import MayNotInstall, Rows, SourceReader, log_columns, select_columns
+from campussync.flows.ods.sources import (
+    MayNotInstall,
+    Rows,
+    SourceReader,
+    log_columns,
+    require_unchanged,
+    select_columns,
+)
 from campussync.flows.ods.sources import postgresql_capture as capture
 from campussync.flows.ods.sources.postgresql_capture import SQL
 
 _PAGE = 8192
 _SAMPLED_PAGES_PER_CHUNK = 50
 _WRITE_SIZE = 128 * 1024
+_CHEAP_PLANNING = "SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan"
+"""Planning the description of a table costs several times what running it does."""
+_TWINS = "The source has several tables whose names differ only in letter case. Rename one."
 
 
 class Reader(SourceReader):
@@ -37,15 +49,32 @@ class Reader(SourceReader):
     def identity(self) -> str:
         return relations.identity(self._connection)
 
+    @cached_property
+    def _spellings(self) -> dict[str, list[tuple[str, str]]]:
+        """Every table's schema and name, by the flow's name for it. The server may not know each letter's case."""
+        spellings = defaultdict(list)
+        for schema, table in self.source.query(SQL["tables"]):
+            spellings[naming.join(schema, table)].append((schema, table))
+        return spellings
+
     def describe(self, names: Sequence[str]) -> dict[str, Shape]:
-        wanted = {
-            "names": list(names),
-            "logs": [capture.log_table(name).partition(".")[2] for name in names],
-            "functions": [capture.function(name).partition(".")[2] for name in names],
-        }
         with self._connection.transaction():
-            self.source.execute("SET LOCAL jit = off")
-            return {row["name"]: self._shape(row) for row in self.source.records(SQL["describe"], wanted)}
+            self.source.execute(_CHEAP_PLANNING)
+            return self._describe(names)
+
+    def _describe(self, names: Sequence[str]) -> dict[str, Shape]:
+        wanted = [
+            {"name": name, "schema": schema, "table": table}
+            | {"log": capture.log_table(name).partition(".")[2], "function": capture.function(name).partition(".")[2]}
+            for name in set(names)
+            for schema, table in self._candidates(name)[:1]
+        ]
+        return {row["name"]: self._shape(row) for row in self.source.records(SQL["describe"], {"wanted": Json(wanted)})}
+
+    def _candidates(self, name: str) -> list[tuple[str, str]]:
+        """As in SQL, a name in lower case wins over any other."""
+        found = self._spellings.get(name, [])
+        return [each for each in found if list(each) == naming.split(name)] or found
 
     def _shape(self, row: dict[str, Any]) -> Shape:
         every = [Column(*column) for column in row["columns"] or ()]
@@ -63,12 +92,13 @@ class Reader(SourceReader):
             stamp=row["stamp"] + ("" if key else row["files"]),
             size=row["size"],
             comment=row["comment"],
+            flaw=_TWINS if len(self._candidates(row["name"])) > 1 else None,
         )
 
     def missing_grants(self, shapes: Sequence[Shape]) -> list[str]:
         lacking = []
         for shape in shapes:
-            probes = {f"SELECT on {shape.name}": f"SELECT {_values(shape)} FROM {_table(shape)} AS t LIMIT 0"}
+            probes = {f"SELECT on {shape.name}": f"SELECT {_values(shape)} FROM {shape.relation} AS t LIMIT 0"}
             if shape.capture:
                 log = capture.log_table(shape.name)
                 probes[f"SELECT and DELETE on {log}"] = f"EXPLAIN DELETE FROM {log} WHERE reload"
@@ -88,8 +118,9 @@ class Reader(SourceReader):
     def removal_sql(self, name: str | None) -> list[str]:
         return capture.removal(name)
 
-    def script(self, statements: Sequence[str]) -> str:
-        return "".join(f"{each};\n" for each in ("BEGIN", *statements, "COMMIT"))
+    def script(self, groups: Sequence[Sequence[str]]) -> str:
+        """One transaction for all would hold every table's lock to its end, and run out of room for them."""
+        return "".join(f"{each};\n" for group in groups for each in ("BEGIN", *group, "COMMIT"))
 
     def is_captured(self, shape: Shape) -> bool:
         return shape.capture == capture.version(shape)
@@ -106,6 +137,9 @@ class Reader(SourceReader):
 
     def captured(self) -> list[str]:
         return [name for (name,) in self.source.query(SQL["captured"])]
+
+    def has_log(self, shape: Shape) -> bool:
+        return relations.exists(self._connection, capture.log_table(shape.name))
 
     def log(self, shape: Shape) -> Log:
         return Log(capture.log_table(shape.name), ["reload"])
@@ -135,22 +169,19 @@ class Reader(SourceReader):
     @contextmanager
     def reading(self, shape: Shape) -> Iterator[None]:
         with self.source.snapshot():
-            relations.standardise(self._connection)
-            try:
-                self.source.execute(f"SELECT FROM {_table(shape)} LIMIT 0")  # Its lock keeps DDL out from here on.
+            try:  # The query's lock keeps DDL out from here on.
+                self.source.execute(f"{relations.STANDARD}; {_CHEAP_PLANNING}; SELECT FROM {shape.relation} LIMIT 0")
             except errors.UndefinedTable:
                 raise Outdated("it was dropped or renamed at the source") from None
-            self._require_unchanged(shape)
+            require_unchanged(shape, self._describe([shape.name]))
             yield
 
     def bounds(self, shape: Shape, chunks: int) -> list[list[str]]:
-        if chunks < 2:
-            return []
         pages = shape.size // _PAGE
         if not shape.key:
             return [[f"({page},0)"] for page in range(0, pages, max(1, pages // chunks))][1:]
         query = SQL["bounds"].format(
-            table=_table(shape),
+            table=shape.relation,
             key=relations.names(shape.key),
             as_text=", ".join(f"{quote(column.name)}::text" for column in shape.key),
             chunks=chunks,
@@ -166,7 +197,7 @@ class Reader(SourceReader):
         if low or high:  # The planner judges a range by its first column, and might scan the table for each.
             self.source.execute("SET LOCAL enable_seqscan = off")
         within = relations.between([column.name for column in shape.key] or ["ctid"], low, high)
-        return f"SELECT {_values(shape)} FROM {_table(shape)} AS t WHERE {within}"
+        return f"SELECT {_values(shape)} FROM {shape.relation} AS t WHERE {within}"
 
     def logged_rows(self, shape: Shape, handles: Sequence[Handle] | None) -> Rows:
         which = "true" if handles is None else among(handles)
@@ -184,7 +215,7 @@ class Reader(SourceReader):
             name = f"t.{quote(column.name)}"
             if column.converted:  # Its own equality finds the index entry, but may be blind to letter case.
                 matches += [f"{name} = {value}::{column.source_type}"]
-                matches += [f'{name}::text COLLATE "C" = {value}::text'] if column.type == "text" else []
+                matches += [f'{name}::{column.type} COLLATE "C" = {value}'] if column.type.startswith("text") else []
             else:
                 matches += [f"{name} = {value}"]
         columns = (
@@ -193,7 +224,7 @@ class Reader(SourceReader):
         )
         parts = {"keys": keys, "order": ", ".join(log_columns(shape)), "values": _values(shape)}
         parts |= {"columns": ", ".join(columns), "matches": " AND ".join(matches), "first": quote(shape.key[0].name)}
-        return self._copy(SQL["look_up"].format(table=_table(shape), **parts).rstrip(";"))
+        return self._copy(SQL["look_up"].format(table=shape.relation, **parts).rstrip(";"))
 
     def wants_reload(self, shape: Shape) -> bool:
         return bool(self.source.query(f"SELECT FROM {self.log(shape).table} WHERE reload LIMIT 1"))
@@ -232,13 +263,9 @@ class Reader(SourceReader):
         yield buffer
 
 
-def _table(shape: Shape) -> str:
-    return quote(shape.schema, shape.table)
-
-
 def _values(shape: Shape) -> str:
     return ", ".join(
-        f"t.{quote(c.name)}::{c.type}{' COLLATE pg_catalog.default' * (c.type == 'text')} AS {quote(c.name)}"
+        f"t.{quote(c.name)}::{c.type}{' COLLATE pg_catalog.default' * c.type.startswith('text')} AS {quote(c.name)}"
         if c.converted
         else f"t.{quote(c.name)}"
         for c in shape.columns

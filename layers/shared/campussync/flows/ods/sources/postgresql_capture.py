@@ -2,7 +2,8 @@
 
 from campussync.core.database import load_queries
 from campussync.flows.ods import models
-from campussync.flows.ods.models import Shape, digest, slug
+from campussync.flows.ods.models import Shape
+from campussync.flows.ods.naming import digest, slug
 from campussync.flows.ods.relations import displace_autovacuum, literal, quote
 from campussync.flows.ods.sources import log_columns
 
@@ -40,7 +41,7 @@ def removal(name: str | None) -> list[str]:
 def install(shape: Shape, user: str) -> list[str]:
     log, note = log_table(shape.name), function(shape.name)
     keys = "".join(f"{name} {column.type}, " for name, column in zip(log_columns(shape), shape.key, strict=True))
-    locking = f"BEGIN {displace_autovacuum(quote(shape.schema, shape.table))} END"
+    locking = f"BEGIN {displace_autovacuum(shape.relation)} END"
     return [
         f"DO {_dollar_quoted(locking)}",
         *removal(shape.name),

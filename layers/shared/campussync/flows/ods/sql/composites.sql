@@ -2,6 +2,8 @@
 -- A composite that is not as configured misses changes from now on, so it must be rebuilt even if it comes back.
 WITH forgotten AS (
     UPDATE campussync_ods.composites SET version = NULL WHERE name <> ALL (%(built)s) AND version IS NOT NULL
+), abandoned AS (
+    DELETE FROM campussync_ods.chunks WHERE starts_with(load_id, 'composite ') AND load_id <> ALL (%(loads)s)
 )
 UPDATE campussync_ods.tables SET feeds_composites = NOT feeds_composites
 WHERE feeds_composites <> (name = ANY (%(tables)s));
@@ -15,8 +17,29 @@ FROM campussync_ods.composites;
 WITH taken AS (UPDATE campussync_ods.changes SET mapped = true WHERE NOT mapped RETURNING name, reloaded)
 SELECT name, bool_or(reloaded) FROM taken GROUP BY name;
 
--- name: built
-INSERT INTO campussync_ods.composites (name, version, row_count) VALUES (%(name)s, %(version)s, %(rows)s)
+-- name: owe
+INSERT INTO campussync_ods.rebuilds VALUES (%(name)s, %(why)s);
+
+-- name: begun
+SELECT DISTINCT load_id FROM campussync_ods.chunks WHERE starts_with(load_id, 'composite ');
+
+-- name: progress
+SELECT count(*), min(number) FILTER (WHERE rows IS NULL) FROM campussync_ods.chunks WHERE load_id = %(load)s;
+
+-- name: forget_owed
+WITH coarser AS (DELETE FROM campussync_ods.chunks WHERE load_id = %(load)s)
+DELETE FROM campussync_ods.rebuilds WHERE composite = %(name)s;
+
+-- name: begin
+INSERT INTO campussync_ods.chunks (load_id, number) SELECT %(load)s, generate_series(0, %(slices)s::int - 1);
+
+-- name: abandon
+WITH abandoned AS (DELETE FROM campussync_ods.chunks WHERE load_id = %(load)s RETURNING number)
+UPDATE campussync_ods.composites SET version = NULL WHERE name = %(name)s AND EXISTS (SELECT FROM abandoned);
+
+-- name: finish
+WITH filled AS (DELETE FROM campussync_ods.chunks WHERE load_id = %(load)s RETURNING rows)
+INSERT INTO campussync_ods.composites (name, version, row_count) SELECT %(name)s, %(version)s, sum(rows) FROM filled
 ON CONFLICT (name) DO UPDATE SET version = excluded.version, row_count = excluded.row_count;
 
 -- name: is_behind

@@ -1,16 +1,18 @@
+-- name: tables
+SELECT nspname::text, relname::text FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE relkind IN ('r', 'p') AND nspname <> 'campussync_capture';
+
 -- name: describe
 -- The stamp takes in the xmin of catalog rows, which changes even when a column is rewritten to the same type,
 -- or a trigger is disabled and enabled again.
 WITH RECURSIVE found AS MATERIALIZED (
-    SELECT DISTINCT ON (wanted.name)
-           wanted.name, c.oid, n.nspname, c.relname, c.relkind, c.relhassubclass,
-           (SELECT oid FROM pg_class WHERE relname = wanted.log::name AND relnamespace = ours.oid) AS log,
-           (SELECT oid FROM pg_proc WHERE proname = wanted.function::name AND pronamespace = ours.oid) AS function
-    FROM unnest(%(names)s::text[], %(logs)s::text[], %(functions)s::text[]) AS wanted (name, log, function)
-    JOIN (pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace)
-      ON lower((n.nspname || '.' || c.relname) COLLATE "default") = lower(wanted.name) AND c.relkind IN ('r', 'p')
+    SELECT wanted.name, c.oid, n.nspname, c.relname, c.relkind,
+           (SELECT oid FROM pg_class WHERE relname = wanted.log AND relnamespace = ours.oid) AS log,
+           (SELECT oid FROM pg_proc WHERE proname = wanted.function AND pronamespace = ours.oid) AS function
+    FROM json_to_recordset(%(wanted)s) AS wanted (name text, schema name, "table" name, log name, function name)
+    JOIN pg_namespace AS n ON n.nspname = wanted.schema
+    JOIN pg_class AS c ON c.relname = wanted.table AND c.relnamespace = n.oid AND c.relkind IN ('r', 'p')
     LEFT JOIN pg_namespace AS ours ON ours.nspname = 'campussync_capture'
-    ORDER BY wanted.name, n.nspname || '.' || c.relname = wanted.name DESC, c.oid
 ), family AS (
     SELECT name, function, oid, 0 AS depth FROM found
     UNION
@@ -58,26 +60,32 @@ CROSS JOIN LATERAL (
         SELECT a.attname, a.attnum, a.attnotnull, a.xmin::text AS version, loose,
                format_type(a.atttypid, a.atttypmod) AS theirs,
                -- Only built-in types are sure to exist in the ODS. Others arrive as text.
-               CASE WHEN base.oid < 10000 AND base.typname !~ '^_?(reg|aclitem|pg_)' AND NOT loose
-                    THEN format_type(base.oid, base.typmod)
-                    ELSE 'text' END AS ours,
+               CASE WHEN loose THEN 'text'
+                    WHEN base.oid < 10000 AND base.typname !~ '^_?(reg|aclitem|pg_)' AND NOT (in_array AND is_array)
+                    THEN format_type(base.oid, base.typmod) || repeat('[]', in_array::int)
+                    ELSE 'text' || repeat('[]', in_array::int) END AS ours,
                CASE WHEN base.oid >= 10000 THEN (
-                   SELECT string_agg(enumlabel, ' ' ORDER BY oid) FROM pg_enum WHERE enumtypid IN (base.oid, base.typelem)
+                   SELECT string_agg(enumlabel, ' ' ORDER BY oid) FROM pg_enum WHERE enumtypid = base.oid
                ) END AS labels,
                (SELECT description FROM pg_description
                 WHERE objoid = a.attrelid AND classoid = 'pg_class'::regclass AND objsubid = a.attnum) AS comment
         FROM pg_attribute AS a
         CROSS JOIN LATERAL (
-            WITH RECURSIVE beneath (oid, typmod) AS (  -- A domain may be built on another.
-                SELECT a.atttypid, a.atttypmod
+            -- Down through domains, and through arrays that are not built in.
+            WITH RECURSIVE beneath (oid, typmod, arrays, depth) AS (
+                SELECT a.atttypid, a.atttypmod, 0, 0
                 UNION ALL
-                SELECT d.* FROM beneath, LATERAL (
-                    SELECT typbasetype, typtypmod FROM pg_type WHERE oid = beneath.oid AND typtype = 'd' OFFSET 0
-                ) AS d
+                SELECT t.* FROM beneath, LATERAL (
+                    SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, greatest(typtypmod, typmod),
+                           arrays + (typtype <> 'd')::int, depth + 1
+                    FROM pg_type
+                    WHERE oid = beneath.oid AND oid >= 10000 AND (typtype = 'd' OR typcategory = 'A' AND typelem <> 0)
+                    OFFSET 0
+                ) AS t
             )
-            SELECT t.*, typmod FROM beneath, LATERAL (
-                SELECT oid, typname, typelem FROM pg_type WHERE oid = beneath.oid AND typtype <> 'd' OFFSET 0
-            ) AS t
+            SELECT t.*, typmod, arrays > 0 AS in_array, arrays > 1 OR typcategory = 'A' AS is_array
+            FROM (SELECT * FROM beneath ORDER BY depth DESC LIMIT 1) AS last,
+                 LATERAL (SELECT oid, typname, typcategory FROM pg_type WHERE oid = last.oid OFFSET 0) AS t
         ) AS base
         CROSS JOIN LATERAL (
             SELECT a.attcollation >= 10000

@@ -56,19 +56,21 @@ CREATE TABLE IF NOT EXISTS campussync_ods.changes (
 
 -- name: copies
 -- A table's m-log is made with it, and so shows the columns that we gave it.
-SELECT name, relation, to_regclass(relation) IS NOT NULL, fingerprint, key, excluded, reload_why,
+SELECT name, relation, to_regclass(relation) IS NOT NULL, is_marked, fingerprint, key, excluded, reload_why,
        load_id, load_fingerprint, load_run, coalesce(now.definitions <> made.definitions, false),
        ARRAY(SELECT each FROM unnest(now.names) AS each WHERE each <> ALL (made.names))
-FROM campussync_ods.tables
-JOIN unnest(%(names)s::text[], %(mlogs)s::text[], %(marks)s::text[]) AS wanted (name, mlog, mark) USING (name)
+FROM unnest(%(names)s::text[], %(mlogs)s::text[], %(marks)s::text[]) AS wanted (name, mlog, mark)
+JOIN campussync_ods.tables USING (name)
+CROSS JOIN LATERAL (
+    SELECT count(*) > 0 FROM pg_constraint WHERE conrelid = to_regclass(relation) AND conname = mark::name
+) AS marked (is_marked)
 CROSS JOIN LATERAL (
     SELECT array_agg(attname::text ORDER BY attnum), array_agg((attname, atttypid, atttypmod)::text ORDER BY attnum)
     FROM pg_attribute WHERE attrelid = to_regclass(mlog) AND attnum > 0 AND NOT attisdropped
 ) AS made (names, definitions)
 CROSS JOIN LATERAL (
     SELECT array_agg(attname::text ORDER BY attnum), array_agg((attname, atttypid, atttypmod)::text ORDER BY attnum)
-    FROM pg_attribute WHERE attrelid = to_regclass(relation) AND attnum > 0 AND NOT attisdropped
-      AND EXISTS (SELECT FROM pg_constraint WHERE conrelid = to_regclass(relation) AND conname = mark::name)
+    FROM pg_attribute WHERE attrelid = to_regclass(relation) AND attnum > 0 AND NOT attisdropped AND is_marked
 ) AS now (names, definitions);
 
 -- name: is_marked
@@ -91,7 +93,8 @@ WHERE name = %(name)s;
 -- name: begin_load
 UPDATE campussync_ods.tables
 SET load_id = %(load_id)s, load_fingerprint = %(fingerprint)s, load_run = %(run)s, excluded = %(excluded)s
-WHERE name = %(name)s;
+WHERE name = %(name)s
+RETURNING (SELECT count(*) FROM campussync_ods.chunks WHERE load_id = %(load_id)s);
 
 -- name: chunks_to_copy
 SELECT name, load_id, array_agg(number ORDER BY number)
@@ -100,10 +103,16 @@ WHERE name = ANY (%(names)s) AND rows IS NULL
 GROUP BY name, load_id
 ORDER BY count(*) DESC, name;
 
+-- name: unswapped
+SELECT name FROM campussync_ods.tables WHERE name = ANY (%(names)s) AND reload_why IS NOT NULL ORDER BY name;
+
 -- name: claim_chunk
 SELECT low, high FROM campussync_ods.chunks
 WHERE load_id = %(load)s AND number = %(number)s AND rows IS NULL
 FOR UPDATE;
+
+-- name: chunk_copied
+UPDATE campussync_ods.chunks SET rows = %(rows)s WHERE load_id = %(load)s AND number = %(number)s;
 
 -- name: end_load
 WITH copied AS (DELETE FROM campussync_ods.chunks WHERE load_id = %(load_id)s RETURNING rows)

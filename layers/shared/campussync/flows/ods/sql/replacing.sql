@@ -18,6 +18,12 @@ CROSS JOIN LATERAL (
 ) AS named
 WHERE indrelid = %(relation)s::regclass AND indisvalid AND coalesce(contype, 'u') = 'u';
 
+-- name: has_dependents
+SELECT FROM pg_depend
+WHERE refclassid = 'pg_class'::regclass AND classid = 'pg_rewrite'::regclass
+  AND refobjid = ANY (ARRAY(SELECT to_regclass(name)::oid FROM unnest(%(relations)s::text[]) AS name))
+LIMIT 1;
+
 -- name: dependents
 -- Every view and materialized view that is built on these relations, each after all that it reads.
 WITH RECURSIVE edge AS (
@@ -100,4 +106,4 @@ FROM pg_class, aclexplode(relacl) WHERE oid = %(relation)s::regclass AND grantee
 
 -- name: columns
 SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
-WHERE attrelid = %(relation)s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum;
+WHERE attrelid = to_regclass(%(relation)s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum;

@@ -12,7 +12,7 @@ WHERE id = (
     ORDER BY id LIMIT 1
     FOR UPDATE SKIP LOCKED
 )
-RETURNING id, kind, subject, place;
+RETURNING id, subject, place;
 
 -- name: wait
 UPDATE ods_tasks SET waiting_since = coalesce(waiting_since, now()) WHERE id = %(id)s
