@@ -10,6 +10,7 @@ from campussync.local import aws as local_aws
 from campussync.local.home import STACK_NAME, Home
 
 _ERRORS: dict[str, type[CampusSyncError]] = {kind.__name__: kind for kind in (BadInput, Hold, NotFound, Outage)}
+_LARGEST_REQUEST = 6 * 2**20
 
 
 class Stack:
@@ -45,19 +46,30 @@ class Stack:
         return reply["result"]
 
     def _invoke(self, request: dict[str, Any]) -> dict[str, Any]:
+        function = f"{self.name}-operate"
+        if self.home:
+            answer = local_aws.invoke(self.home, function, self._payload(request))
+        else:
+            answer = self._invoke_deployed(function, request)
+        reply: dict[str, Any] = json.loads(answer)
+        if not reply.keys() & {"result", "stored", "error"}:
+            raise Outage(f"The stack's operate function failed: {reply.get('errorMessage') or reply.get('message')}")
+        return reply
+
+    def _invoke_deployed(self, function: str, request: dict[str, Any]) -> bytes:
         from botocore.exceptions import BotoCoreError, ClientError
 
         try:
-            payload = json.dumps(request | {"actor": self.actor}, default=str)
-            response = self.aws("lambda").invoke(FunctionName=f"{self.name}-operate", Payload=payload)
-            reply: dict[str, Any] = json.load(response["Payload"])
+            response = self.aws("lambda").invoke(FunctionName=function, Payload=self._payload(request))
+            return bytes(response["Payload"].read())
         except (BotoCoreError, ClientError) as error:
-            if self.home:
-                raise Outage("The local stack does not answer. `campussync local up` restarts it.") from None
             raise Outage(f"Cannot reach the stack {self.name}: {error}") from None
-        if "FunctionError" in response:
-            raise Outage(f"The stack's operate function failed: {reply.get('errorMessage')}")
-        return reply
+
+    def _payload(self, request: dict[str, Any]) -> bytes:
+        payload = json.dumps(request | {"actor": self.actor}, default=str).encode()
+        if len(payload) > _LARGEST_REQUEST:
+            raise BadInput(f"The request comes to {len(payload) / 2**20:.1f} MB, and Lambda takes no more than 6.")
+        return payload
 
 
 @cache

@@ -1,10 +1,12 @@
 """AWS clients and settings that can reach only the local stack."""
 
 import os
+from contextlib import closing
 from functools import cache
 from typing import Any
 
-from campussync.local.home import ACCESS_KEY, REGION
+from campussync.core.errors import Outage
+from campussync.local.home import ACCESS_KEY, REGION, Home
 
 
 def isolated_environment(endpoint: str) -> dict[str, str]:
@@ -18,6 +20,19 @@ def isolated_environment(endpoint: str) -> dict[str, str]:
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     }
+
+
+def invoke(home: Home, function: str, payload: bytes) -> bytes:
+    """A function's answer. The engine checks no signature, and loading botocore would double a command's time."""
+    from http.client import HTTPConnection, HTTPException
+
+    headers = {"Authorization": f"AWS4-HMAC-SHA256 Credential={ACCESS_KEY}/20000101/{REGION}/lambda/aws4_request"}
+    try:
+        with closing(HTTPConnection("127.0.0.1", home.ports["engine"], timeout=910)) as engine:
+            engine.request("POST", f"/2015-03-31/functions/{function}/invocations", payload, headers)
+            return engine.getresponse().read()
+    except (OSError, HTTPException):
+        raise Outage("The local stack does not answer. `campussync local up` restarts it.") from None
 
 
 @cache

@@ -84,7 +84,7 @@ def _close_interrupted_runs(home: Home, sweeper: str) -> None:
         if not ledger.execute("SELECT FROM runs WHERE status = 'running'").rowcount:
             return
         ledger.execute("UPDATE leases SET expires_at = '-infinity'")  # `down` has ended every worker.
-    aws.client("lambda", home.aws_endpoint).invoke(FunctionName=sweeper, Payload=json.dumps({"engineRestarted": True}))
+    aws.invoke(home, sweeper, json.dumps({"engineRestarted": True}).encode())
 
 
 def _named_variables(document: dict[str, Any]) -> dict[str, str]:

@@ -18,7 +18,9 @@ from campussync.flows.backfill.processing import Processor
 from campussync.flows.backfill.settings import BackfillSettings
 
 _QUICK = 0.5
-"""A shared transaction keeps its rows locked, so it grows only while it takes fewer seconds than this."""
+"""A shared transaction keeps its rows locked, so it gets as many records as fit in this many seconds."""
+_FEW_THREADS, _BRISK_PACE = 3, 1000
+"""More threads help only with waiting for CIS. At this many records a second, they would just crowd the processor."""
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Crew:
         self._waiting = deque(sorted(lanes, key=lambda lane: -len(lane.records)))
         self._settings, self._identity, self._years, self._run_id = settings, identity, years, run_id
         self._changed, self._busy = threading.Condition(), 0
+        self._behind_pace_at = time.monotonic() + 0.1  # Time enough for the first few to get going.
         self._dropped: set[int] = set()
         self._is_stopping = False
         self.size = min(settings.workers, len(self._waiting))
@@ -79,7 +82,7 @@ class Crew:
     def _work_with(self, processor: Processor) -> None:
         size = 1
         while lanes := self._take(size):
-            started = time.monotonic()
+            started, count = time.monotonic(), min(size, sum(len(lane.records) for lane in lanes))
             try:
                 went_well = _advance(processor, lanes, size)
             except Exception:
@@ -88,20 +91,26 @@ class Crew:
                 raise
             finally:
                 self._give_back(lanes)
-            size = size * 2 if went_well and time.monotonic() - started < _QUICK else max(1, size // 3)
-            size = min(size, processor.cis.most_to_share)
+            would_be_quick = int(count * _QUICK / (time.monotonic() - started))
+            size = max(1, min(size * 3 if went_well else count // 3, would_be_quick, processor.cis.most_to_share))
 
     def _take(self, size: int) -> list[_Lane]:
         """Lanes with about `size` records in all, but no more than this thread's share of those that wait."""
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or not self._busy)
-            lanes: list[_Lane] = []
-            share = 0 if self._is_stopping else ceil(len(self._waiting) / self.size)
-            while size > 0 and len(lanes) < share:
+            while self._busy and not (self._waiting and self._has_room()):
+                self._changed.wait(0.01 if self._waiting else None)
+            share = 0 if self._is_stopping else ceil(len(self._waiting) / max(_FEW_THREADS, self._busy + 1))
+            lanes, count = list[_Lane](), 0
+            while count < size and len(lanes) < share:
                 lanes.append(self._waiting.popleft())
-                size -= len(lanes[-1].records)
+                count += len(lanes[-1].records)
             self._busy += bool(lanes)
+            now = time.monotonic()
+            self._behind_pace_at = min(max(now, self._behind_pace_at) + min(size, count) / _BRISK_PACE, now + _QUICK)
             return lanes
+
+    def _has_room(self) -> bool:
+        return self._busy < _FEW_THREADS or time.monotonic() >= self._behind_pace_at
 
     def _give_back(self, lanes: list[_Lane]) -> None:
         with self._changed:
