@@ -122,9 +122,37 @@ def blocked(stack, scale):
                 row(operation, asking.seconds)
 
 
+def breadth(stack, scale):
+    """Shapes that nothing was tuned to, each at two sizes."""
+    wide = {"description": "Lorem ipsum. " * 1500, "instructors": [f"Instructor {n}" for n in range(50)]}
+    relatives = [f"1.{n}" for n in range(1, 101)]
+    shapes = {
+        "new subjects of 20 KB": lambda n: [add(f"{k // 500 + 1}.{k % 500}", **wide) for k in range(n // 5)],
+        "edits in one cluster of 100": lambda n: [
+            add("1.0", equivalents=relatives),
+            *(edit("1.0", str(k), equivalents=relatives) for k in range(n // 5 - 1)),
+        ],
+        "edits, one in 20 refused": lambda n: [
+            add(f"{k // 500 + 1}.{k % 500}", gradeType="L" if k % 20 else "X") for k in range(n)
+        ],
+        "edits of 100 subjects, half of one": lambda n: [
+            *(add(f"1.{k}") for k in range(100)),
+            *(edit(f"1.{k % 2 and k // 2 % 100}", str(k), state="approved") for k in range(n - 100)),
+        ],
+    }
+    with Cis(stack.home.database_url("cis")) as cis:
+        warm_up(stack, cis)
+        for label, make in shapes.items():
+            for size in (int(2000 * scale), int(20_000 * scale)):
+                ids = cis.reset().enqueue(*make(size))
+                failed = len(ids[::20]) if "refused" in label else 0
+                timed_run(stack, f"{len(ids):,} {label}", applied=len(ids) - failed, failed=failed)
+
+
 PARTS = {
     "delayed": lambda stack, scale: compare(stack, scale, 0.01),
     "undelayed": lambda stack, scale: compare(stack, scale, 0),
     "one_subject": one_subject,
     "blocked": blocked,
+    "breadth": breadth,
 }

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -18,16 +19,39 @@ COMMANDS = (
 IDLE_RUNS = {"backfill": "run", "ods": "refresh", "roster": "import", "sections": "sync"}
 
 
+def repeat(label, call):
+    times = []
+    for _ in range(4):
+        with measured() as each:
+            call()
+        times.append(each.seconds)
+    row(label, median(times[1:]), f"first {times[0]:.2f} s")
+
+
 def small(stack, scale):
     with tempfile.TemporaryDirectory() as folder:
-        for command in COMMANDS:
-            times = []
-            for _ in range(4):
-                with measured() as each:
-                    result = stack.cli(*command.split(), cwd=Path(folder))
-                times.append(each.seconds)
-            note = f"first {times[0]:.2f} s" + (f", exit {result.returncode}" if result.returncode else "")
-            row(" ".join(command.split()[:2]), median(times[1:]), note)
+
+        def command(words):
+            result = stack.cli(*words, cwd=Path(folder))
+            assert result.returncode == 0, result.stderr
+
+        for words in map(str.split, COMMANDS):
+            repeat(" ".join(words[:2]), partial(command, words))
+
+
+def routes(stack, scale):
+    def request(*parts):
+        stack.signed(*parts).raise_for_status()
+
+    stack.run("backfill", "run")
+    for method, path, body in (
+        ("GET", "/openapi.json", None),
+        ("POST", "/operations/flows.status", {}),
+        ("POST", "/operations/runs.list", {}),
+        ("POST", "/operations/flows.search", {"text": "AAA0042"}),
+        ("POST", "/backfill/records/1", None),
+    ):
+        repeat(f"{method} {path}", partial(request, method, path, body))
 
 
 def billed(stack, scale):
@@ -40,4 +64,4 @@ def billed(stack, scale):
         print(f"  {flow} {action}: {states} states and {tasks} invocations, outside any Map")
 
 
-PARTS = {"small": small, "billed": billed}
+PARTS = {"small": small, "routes": routes, "billed": billed}

@@ -184,3 +184,9 @@ def test_a_real_catalogue_with_its_relations_and_renumberings(stack, live):
         for row in (row for row in rows if row["number"] in titles):
             named = {key.strip() for key in row[field].split(",")} - {"", row["number"]}
             assert named <= set((stored[row["number"]] or "").split(",")) - {row["number"]}, row["number"]
+
+
+def test_a_field_of_the_wrong_kind_is_named(cis):
+    cis.enqueue(add("1.1", lectureUnits=3, labUnits="three"))
+    assert cis.drain() == ["failed"]
+    assert cis.target.troubles()[0].message.endswith("See labUnits.")

@@ -2,11 +2,6 @@
 
 import json
 
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
-
-from campussync.local.home import ACCESS_KEY, REGION
 from tests.support.cis import Cis, add, bad, edit, lines
 
 NOTHING = {"applied": 0, "skipped": 0, "failed": 0, "blocked": 0, "held": 0, "outsideYears": 0}
@@ -94,13 +89,8 @@ def test_the_api_route_takes_a_signed_request_and_no_transcript_token(stack, liv
         assert stack.http.post(url + "1", headers=headers).status_code == 403
     assert live.warehouse() == {}
 
-    def signed(record):
-        request = AWSRequest("POST", url + record)
-        SigV4Auth(Credentials(ACCESS_KEY, ACCESS_KEY), "execute-api", REGION).add_auth(request)
-        return stack.http.post(request.url, headers=dict(request.headers))
-
-    assert signed("1").json()["counts"]["applied"] == 1
-    assert [signed(record).status_code for record in ("2", "x")] == [404, 400]
+    assert stack.signed("POST", "/backfill/records/1").json()["counts"]["applied"] == 1
+    assert [stack.signed("POST", f"/backfill/records/{record}").status_code for record in ("2", "x")] == [404, 400]
 
 
 def test_a_thousand_failures_send_one_mail_and_one_digest(stack, live):

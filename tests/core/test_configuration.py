@@ -3,11 +3,13 @@ import json
 import boto3
 import pytest
 from moto import mock_aws
+from pydantic import TypeAdapter
 
 from campussync.cli.config import read_document
 from campussync.core import database, secrets
 from campussync.core.configuration import Configuration
 from campussync.core.errors import BadInput, Halt
+from campussync.core.settings import ScheduleExpression
 from campussync.operations.config import validate
 from tests.support.transcripts import TABLE
 
@@ -64,3 +66,11 @@ def test_a_rotated_secret_is_read_again_on_request(monkeypatch):
 def test_a_database_secret_may_be_rds_json():
     secret = json.dumps({"host": "db", "port": 5432, "username": "u", "password": "p@ss", "engine": "postgres"})
     assert database.connection_parameters(secret).items() >= {"host": "db", "user": "u", "password": "p@ss"}.items()
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent"),
+    [(" Rate ( 5  Minutes )", "rate(5 minutes)"), ("CRON(0 10 ? * mon *)", "cron(0 10 ? * MON *)"), ("Off", "off")],
+)
+def test_a_schedule_goes_to_eventbridge_in_its_own_spelling(typed, sent):
+    assert TypeAdapter(ScheduleExpression).validate_python(typed) == sent

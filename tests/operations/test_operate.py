@@ -3,9 +3,6 @@
 import json
 
 import pytest
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
 from openapi_spec_validator import validate
 
 from campussync import flows
@@ -62,17 +59,11 @@ def test_a_paused_flow_starts_nothing_and_the_pause_is_audited(stack, only_trans
     assert stack.run("transcripts", "send", **WINDOW)["status"] == "succeeded"
 
 
-def signed(stack, method, path, body=None):
-    request = AWSRequest(method, stack.info["apiUrl"] + path, data=json.dumps(body) if body is not None else None)
-    SigV4Auth(Credentials("test", "test"), "execute-api", "us-east-1").add_auth(request)
-    return stack.http.request(method, request.url, headers=dict(request.headers), content=request.body)
-
-
 def test_the_http_api_offers_the_same_operations_and_describes_them(stack):
-    assert signed(stack, "POST", "/operations/runs.list", {"limit": 1}).json() == stack.call("runs.list", limit=1)
-    assert signed(stack, "POST", "/operations/runs.list", {"limit": 0}).status_code == 400
-    assert signed(stack, "POST", "/operations/runs.show", {"runId": "none"}).status_code == 404
-    document = signed(stack, "GET", "/openapi.json").json()
+    assert stack.signed("POST", "/operations/runs.list", {"limit": 1}).json() == stack.call("runs.list", limit=1)
+    assert stack.signed("POST", "/operations/runs.list", {"limit": 0}).status_code == 400
+    assert stack.signed("POST", "/operations/runs.show", {"runId": "none"}).status_code == 404
+    document = stack.signed("GET", "/openapi.json").json()
     validate(document)
     assert all(path["post"]["description"] for path in document["paths"].values())
     assert {name.split("/")[2].split(".")[0] for name in document["paths"]} >= set(flows.NAMES)

@@ -9,11 +9,14 @@ from copy import deepcopy
 
 import httpx
 import psutil
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
 from campussync.cli import config
 from campussync.cli.client import Stack
 from campussync.local import postgres, processes, samples
-from campussync.local.home import Home
+from campussync.local.home import ACCESS_KEY, REGION, Home
 
 
 def campussync(*arguments, home, env=None, **options):
@@ -68,6 +71,12 @@ class LocalStack:
     def samples(self, method, path, body=None):
         response = self.http.request(method, self.home.samples_url + path, json=body)
         return response.raise_for_status().json()
+
+    def signed(self, method, path, body=None):
+        """A request to the API, as an operator with AWS credentials makes it."""
+        request = AWSRequest(method, self.info["apiUrl"] + path, data=None if body is None else json.dumps(body))
+        SigV4Auth(Credentials(ACCESS_KEY, ACCESS_KEY), "execute-api", REGION).add_auth(request)
+        return self.http.request(method, request.url, headers=dict(request.headers), content=request.body)
 
     def configure(self, **overrides):
         """Push the samples' configuration with these keys replaced: configure(transcripts={"page_size": 20})."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import cache, lru_cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -18,6 +19,8 @@ from pydantic.alias_generators import to_camel
 from campussync.core.errors import BadInput
 
 Model = TypeVar("Model", bound=BaseModel)
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def _storable(text: str) -> str:
@@ -50,18 +53,55 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in data:
-                if key not in known and key not in cls.model_fields:
-                    raise ValueError(unknown("key", key, known))
-        return data
+        if not isinstance(data, dict):
+            return data
+        known, given = _keys_by_spelling(cls), dict[str, Any]()
+        for typed, value in data.items():
+            if (key := known.get(cls._spelling(typed))) is None:
+                raise ValueError(unknown("key", typed, list(dict.fromkeys(known.values()))))
+            if given.setdefault(key, value) != value:
+                raise ValueError(f"{key}: is given more than once")
+        return given
+
+    @staticmethod
+    def _spelling(key: str) -> str:
+        return key
+
+
+@cache
+def _keys_by_spelling(model: type[Strict]) -> dict[str, str]:
+    keys = {name: field.alias or name for name, field in model.model_fields.items()}
+    return {model._spelling(spelling): key for name, key in keys.items() for spelling in (name, key)}
 
 
 class Arguments(Strict):
     """The input of a run or an operation: camelCase in JSON, snake_case in Python."""
 
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
+
+    @staticmethod
+    def _spelling(key: str) -> str:
+        """People type these by hand, so dryRun, DryRun and dry-run are one key."""
+        return plain_name(key)
+
+
+@lru_cache(maxsize=1024)
+def plain_name(key: str) -> str:
+    """A key without the differences between crossLists, cross_lists and Cross Lists."""
+    return re.sub(r"[\s_-]", "", key).lower()
+
+
+def require_storable(data: Any) -> None:
+    """Refuse a request with text that JSON can carry and PostgreSQL cannot keep."""
+    unseen = [("", data)]
+    while unseen:
+        field, value = unseen.pop()
+        if isinstance(value, str) and _UNSTORABLE.search(value):
+            raise BadInput(f"{field[1:] or 'The input'}: must not contain a NUL character or broken Unicode")
+        if isinstance(value, dict):
+            unseen += [(f"{field}.{key}"[:200], item) for key, item in value.items()]
+        if isinstance(value, dict | list):
+            unseen += [(field, key_or_item) for key_or_item in value]
 
 
 def unknown(kind: str, name: str, known: list[str]) -> str:

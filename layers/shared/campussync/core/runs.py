@@ -72,7 +72,7 @@ def select(ledger: Connection, query: str, values: Mapping[str, Any]) -> Cursor[
 
 def get(ledger: Connection, run_id: str, *, lock: bool = False) -> Run:
     query = "SELECT * FROM runs WHERE id = %(id)s" + (" FOR NO KEY UPDATE" if lock else "")
-    if run_id.isprintable() and (run := select(ledger, query, {"id": run_id}).fetchone()):
+    if run_id.isprintable() and (run := select(ledger, query, {"id": run_id.strip().lower()}).fetchone()):
         return run
     raise NotFound(f"There is no run {run_id[:40]!r}.")
 

@@ -38,8 +38,11 @@ def _service_url(value: str) -> str:
 
 
 def _schedule(value: str) -> str:
-    timetable.next_firing(value, datetime.now(UTC), ZoneInfo("UTC"))
-    return value
+    kind, bracket, fields = " ".join(value.lower().split()).removesuffix(")").partition("(")
+    kind, fields = kind.strip(), fields.strip()
+    expression = f"{kind}({fields.upper() if kind == 'cron' else fields})" if bracket else kind
+    timetable.next_firing(expression, datetime.now(UTC), ZoneInfo("UTC"))
+    return expression
 
 
 def _time_zone(value: str) -> str:

@@ -20,7 +20,7 @@ def next_firing(expression: str, after: datetime, zone: ZoneInfo) -> datetime | 
     if not (cron := _CRON.fullmatch(expression)):
         raise ValueError('must be like "rate(5 minutes)" or "cron(0 10 ? * MON-FRI *)", or "off"')
     try:
-        times = AwsCroniter(cron[1].upper())
+        times = AwsCroniter(cron[1])
     except AwsCroniterExpressionError as error:
         raise ValueError(f"is not like cron(0 10 ? * MON-FRI *): {error}") from None
     # The library knows only UTC, so it is given the wall clock's reading as if that were UTC.

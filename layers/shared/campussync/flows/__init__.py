@@ -14,7 +14,7 @@ def load(name: str) -> "Flow":
     from campussync.core.errors import BadInput
     from campussync.core.models import unknown
 
-    if name not in NAMES:
+    if (name := name.strip().lower()) not in NAMES:
         raise BadInput(unknown("flow", name, list(NAMES)))
     flow: Flow = import_module(f"{__name__}.{name}.definition").FLOW
     return flow

@@ -9,7 +9,7 @@ from campussync import flows
 from campussync.core import failures, ledger, storage
 from campussync.core.calls import Call, Operation
 from campussync.core.errors import BadInput, Halt, Hold, NotFound
-from campussync.core.models import Arguments, parse
+from campussync.core.models import Arguments, parse, require_storable
 from campussync.core.telemetry import logger
 
 GROUPS = {name: f"campussync.operations.{name}" for name in ("config", "flows", "runs")} | {
@@ -41,6 +41,7 @@ def arguments_of(operation: Operation) -> type[Arguments]:
 
 def call(name: str, arguments: Any, actor: str) -> Any:
     operation = find(name)
+    require_storable(arguments)
     request = parse(arguments_of(operation), arguments)
     with ledger.borrow() as connection:
         return to_jsonable_python(operation(Call(connection, name, actor), request))

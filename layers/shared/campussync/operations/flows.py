@@ -36,7 +36,6 @@ def pause(call: Call, request: FlowArguments) -> dict[str, Any]:
 
 def resume(call: Call, request: FlowArguments) -> dict[str, Any]:
     """Let a paused flow run again."""
-    configuration.note_scheduled(call.ledger)
     return _set_paused(call, request, paused=False)
 
 
@@ -47,6 +46,8 @@ def _set_paused(call: Call, request: FlowArguments, *, paused: bool) -> dict[str
             "INSERT INTO flows (name, paused) VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET paused = excluded.paused"
         )
         call.ledger.execute(query, [name, paused])
+        if not paused:
+            configuration.note_scheduled(call.ledger)
         call.audit(request.reason, flow=name)
     return {"flow": name, "paused": paused}
 

@@ -10,6 +10,7 @@ from campussync.core import executions, failures, runs, telemetry
 from campussync.core.database import Connection, one
 from campussync.core.errors import BadInput
 from campussync.core.flow import Verdict
+from campussync.core.models import Arguments, Text, parse, plain_name, require_storable
 from campussync.core.runs import Run
 from campussync.core.telemetry import logger
 
@@ -22,27 +23,42 @@ _NOTE_TICK = """
 """
 
 
+class _Envelope(Arguments):
+    """The keys of an execution's input that are not arguments of its action."""
+
+    action: Text | None = None
+    trigger: Text = "Step Functions"
+    reason: Text | None = None
+    comment: Any = None
+
+
 def begin(ledger: Connection, flow: str, action: str, execution_arn: str, typed: Any) -> dict[str, Any]:
     """Find the run of this execution, or open one from input that a person or a schedule gave it."""
-    run = runs.of_execution(ledger, execution_arn)
+    try:
+        run = runs.of_execution(ledger, execution_arn) or _open_from_input(ledger, flow, action, execution_arn, typed)
+    except BadInput as error:
+        logger.warning("input refused", flow=flow)
+        return {"outcome": "refused", "errorMessage": str(error)}
     if run is None:
-        if not isinstance(typed, dict):
-            return {"outcome": "refused", "errorMessage": "The input must be a JSON object."}
-        arguments = {key: value for key, value in typed.items() if key not in ("Comment", "action", "trigger")}
-        requested_by = str(typed.get("trigger", "Step Functions"))[:100]
-        action = str(typed.get("action", action))
-        if requested_by == runs.SCHEDULE:
-            ledger.execute(_NOTE_TICK, [flow, action])
-            if runs.is_paused(ledger, flow):
-                return {"outcome": "skipped"}
-        try:
-            definition = flows.load(flow)
-            run = executions.open_run(ledger, definition, action, arguments, requested_by, None, execution_arn)
-        except BadInput as error:
-            logger.warning("input refused", flow=flow)
-            return {"outcome": "refused", "errorMessage": str(error)}
+        return {"outcome": "skipped"}
     logger.info("run began", run=run.id, flow=run.flow, action=run.action)
     return {"outcome": "done", "runId": run.id, "action": run.action, "dryRun": run.is_dry}
+
+
+def _open_from_input(ledger: Connection, flow: str, action: str, execution_arn: str, typed: Any) -> Run | None:
+    """None for a schedule's tick while the flow is paused."""
+    if not isinstance(typed, dict):
+        raise BadInput("The input must be a JSON object.")
+    require_storable(typed)
+    arguments = {key: value for key, value in typed.items() if plain_name(key) not in _Envelope.model_fields}
+    envelope = parse(_Envelope, {key: value for key, value in typed.items() if key not in arguments})
+    action = (envelope.action or action).lower()
+    if envelope.trigger == runs.SCHEDULE:
+        ledger.execute(_NOTE_TICK, [flow, action])
+        if runs.is_paused(ledger, flow):
+            return None
+    requested_by, reason = envelope.trigger[:100], envelope.reason
+    return executions.open_run(ledger, flows.load(flow), action, arguments, requested_by, reason, execution_arn)
 
 
 def finish(ledger: Connection, run_id: str, error: str | None) -> dict[str, Any]:

@@ -86,7 +86,8 @@ def recent(call: Call, request: ListArguments) -> list[dict[str, Any]]:
         ORDER BY started_at DESC LIMIT %(limit)s
     """
     # Not prepared: which index serves depends on which filters are given.
-    found = call.ledger.cursor(row_factory=class_row(Run)).execute(query, dict(request), prepare=False)
+    filters = dict(request) | {"flow": request.flow and flows.load(request.flow).name}
+    found = call.ledger.cursor(row_factory=class_row(Run)).execute(query, filters, prepare=False)
     return list(map(_summary, found))
 
 

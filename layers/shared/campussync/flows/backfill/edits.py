@@ -1,6 +1,8 @@
 """Reads a file of subject edits into queue records, as the Subject Management API would write them."""
 
+import gzip
 import re
+import zlib
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import lru_cache, partial
@@ -11,10 +13,10 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import from_json, to_json
 
 from campussync.core.errors import BadInput
-from campussync.core.models import Arguments, parse
+from campussync.core.models import Arguments, parse, plain_name
 from campussync.flows.backfill.models import NewRecord
 from campussync.flows.backfill.rules import TERM
-from campussync.flows.backfill.subjects import Subject, plain_name
+from campussync.flows.backfill.subjects import Subject
 
 MAX_EDITS = 250_000
 MAX_LINE = 100_000
@@ -67,6 +69,8 @@ def read(file: IO[str], default_term: str) -> Iterator[NewRecord]:
                     break
     except UnicodeDecodeError:
         raise BadInput("Nothing was queued: the file is not UTF-8 text. Save it as UTF-8.") from None
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        raise BadInput("Nothing was queued: gzipped is not a whole gzip file.") from None
     if faults:
         raise BadInput("\n  ".join(["Nothing was queued:", *faults]))
 

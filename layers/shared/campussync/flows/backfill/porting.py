@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from campussync.flows.backfill import clusters, rules
-from campussync.flows.backfill.models import Link, Years
+from campussync.flows.backfill.models import Link, Refused, Years
 from campussync.flows.backfill.rules import Edit, Operation
 from campussync.flows.backfill.settings import BackfillSettings
 from campussync.flows.backfill.subjects import KINDS, Subject
@@ -40,7 +40,15 @@ class _Porter:
     links: set[Link]
 
     def request(self, request: str, key: str, columns: dict[str, str]) -> None:
-        self.cis.call("subject", request=request, key=key, term=self.term, columns=json.dumps(columns))
+        try:
+            self.cis.call("subject", request=request, key=key, term=self.term, columns=json.dumps(columns))
+        except Refused as refusal:
+            # The server quotes a value that it cannot convert, but does not say where it came from.
+            fields = self.settings.fields
+            quoted = [fields[name] for name in fields if f': "{columns.get(name)}"' in (refusal.detail or "")]
+            if not quoted:
+                raise
+            raise Refused(f"{refusal} See {' or '.join(quoted)}.", detail=refusal.detail) from None
 
     def save(self, edit: Edit) -> None:
         old, new = edit.old.subject_key, edit.new.subject_key

@@ -1,13 +1,12 @@
 """A subject, as the JSON of a queue record describes it."""
 
 import re
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 from pydantic.alias_generators import to_camel
 
-from campussync.core.models import Text
+from campussync.core.models import Text, plain_name
 
 KINDS = ("XL", "EQ", "MW")
 """The kinds of cluster: cross-listed, equivalent and meets-with."""
@@ -16,12 +15,6 @@ KINDS = ("XL", "EQ", "MW")
 def normal_key(key: str) -> str:
     """A number as CIS saves it: in capitals, and without the J that marks a joint subject."""
     return re.sub(r"(?<=\d)\[?J\]?$", "", key.strip().upper())
-
-
-@lru_cache(maxsize=1024)
-def plain_name(field: str) -> str:
-    """A field's name without the differences between crossLists, cross_lists and Cross Lists."""
-    return re.sub(r"[\s_-]", "", field).lower()
 
 
 def _quoted(value: Any) -> Any:
