@@ -88,7 +88,8 @@ def procedures_alone(stack, changes):
         cis.target.call = record_call
         cis.drain()
         prepare(cis, changes, 0)
-        cis.sql("UPDATE subject_backfill_queue SET cis_backfill_status = 1; SET enable_seqscan = off; SET jit = off")
+        cis.sql("UPDATE subject_backfill_queue SET cis_backfill_status = 1")
+        cis.sql("SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan")
         calls += [f"CALL {PROCEDURES['archive'][0]}({record_id})" for record_id in cis.statuses()]
         with measured() as replay:
             for start in range(0, len(calls), 1000):

@@ -27,7 +27,7 @@ url, prefix = sys.argv[1:]
 names = {role: {"name": prefix + name} for role, (name, _) in PROCEDURES.items()}
 settings = BackfillSettings.model_validate({"database": "env:UNUSED", "procedures": names})
 connection = database.connect(url, "CIS")
-connection.execute("SET enable_seqscan = off; SET jit = off")
+connection.execute("SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan")
 cis = PostgresTarget(connection, settings)
 
 started, years = time.perf_counter(), cis.years()

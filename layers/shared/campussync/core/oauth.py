@@ -59,22 +59,3 @@ class ClientCredentials:
         except Outage as error:
             # Whatever became of this request, the one that needs the token has not been sent.
             raise Unavailable(str(error)) from None
-
-
-class FixedToken:
-    """A long-lived token kept as a secret. A 401 reads the secret again, in case it was rotated."""
-
-    def __init__(self, reference: str) -> None:
-        self._reference = reference
-        self._stale = False
-
-    async def token(self) -> str:
-        fresh, self._stale = self._stale, False
-        return secrets.reveal(self._reference, fresh=fresh)
-
-    def accepted(self, token: str) -> None:
-        pass
-
-    def refused(self, token: str) -> bool:
-        self._stale = True
-        return False

@@ -1,5 +1,6 @@
 """The master calculation: which clusters there are after an edit, and who is master of each."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from campussync.flows.backfill.models import Link
@@ -22,9 +23,12 @@ class Clusters:
 
     def join(self, key: str, others: Iterable[str]) -> None:
         """A master that exists stays master, the subject's own first. In a new cluster, the subject is."""
-        keys = [key, *sorted(others)]
-        master = next((self.masters[each] for each in keys if len(self.members(each)) > 1), key)
-        self.masters |= dict.fromkeys(set().union(*map(self.members, keys)), master)
+        keys, sizes = [key, *sorted(others)], Counter(self.masters.values())
+        merging = [self.masters[each] for each in keys if each in self.masters]
+        master = next((each for each in merging if sizes[each] > 1), key)
+        merged = set(merging)
+        members = [member for member, its_master in self.masters.items() if its_master in merged]
+        self.masters |= dict.fromkeys(keys + members, master)
 
     def leave(self, key: str) -> None:
         """A master that leaves takes its cluster with it."""
@@ -50,7 +54,8 @@ class Clusters:
 
 def after_edit(links: set[Link], old: Subject | None, new: Subject) -> set[Link]:
     result: set[Link] = set()
-    for kind in KINDS:
+    linked = {link.kind for link in links}
+    for kind in (kind for kind in KINDS if kind in linked or new.relatives(kind)):
         clusters = Clusters(kind, links)
         if old and old.subject_key != new.subject_key:
             clusters.rename(old.subject_key, new.subject_key)

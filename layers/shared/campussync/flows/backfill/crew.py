@@ -80,7 +80,7 @@ class Crew:
             self.error = error
 
     def _work_with(self, processor: Processor) -> None:
-        size = 1
+        size, has_met_trouble = 1, False
         while lanes := self._take(size):
             started, count = time.monotonic(), min(size, sum(len(lane.records) for lane in lanes))
             try:
@@ -92,7 +92,9 @@ class Crew:
             finally:
                 self._give_back(lanes)
             would_be_quick = int(count * _QUICK / (time.monotonic() - started))
-            size = max(1, min(size * 3 if went_well else count // 3, would_be_quick, processor.cis.most_to_share))
+            has_met_trouble |= not went_well
+            wanted = count // 3 if not went_well else size + 1 if has_met_trouble else size * 3
+            size = max(1, min(wanted, would_be_quick, processor.cis.most_to_share))
 
     def _take(self, size: int) -> list[_Lane]:
         """Lanes with about `size` records in all, but no more than this thread's share of those that wait."""

@@ -1,6 +1,7 @@
 """A subject, as the JSON of a queue record describes it."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
@@ -12,6 +13,7 @@ KINDS = ("XL", "EQ", "MW")
 """The kinds of cluster: cross-listed, equivalent and meets-with."""
 
 
+@lru_cache(maxsize=2**14)
 def normal_key(key: str) -> str:
     """A number as CIS saves it: in capitals, and without the J that marks a joint subject."""
     return re.sub(r"(?<=\d)\[?J\]?$", "", key.strip().upper())

@@ -1,11 +1,12 @@
 -- name: begin
 -- A worker that freezes must not keep its keys, and no worker waits for ever on a person's open transaction.
--- A backlog outgrows the tables' statistics, and every statement here has an index to use.
+-- A backlog outgrows the tables' statistics, and every statement here has an index to use, whatever its values.
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL lock_timeout = '10s';
 SET LOCAL idle_in_transaction_session_timeout = '30s';
 SET LOCAL enable_seqscan = off;
 SET LOCAL jit = off;
+SET LOCAL plan_cache_mode = force_generic_plan;
 
 -- name: be_impatient
 -- A record that has to wait, or is slow, must not keep unrelated ones waiting with it.
