@@ -25,6 +25,7 @@ rows = sql_table(
     backend="connectorx",
     backend_kwargs={"return_type": "arrow_stream", "conn": source},
 )
+rows.add_filter(len)  # An empty last batch can get a parquet file to itself, which the loader then fails on.
 rows.apply_hints(table_name="sfrstcr", primary_key=["sfrstcr_term_code", "sfrstcr_pidm", "sfrstcr_crn"])
 pipeline = dlt.pipeline("ods", destination=dlt.destinations.postgres(target), dataset_name="dlt", pipelines_dir=folder)
 if mode == "load":

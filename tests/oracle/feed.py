@@ -12,6 +12,7 @@ import psycopg
 from campussync.flows.ods import relations
 from campussync.flows.ods.sources import oracle_values
 from campussync.flows.ods.sources.oracle import rows_per_fetch
+from campussync.flows.ods.sources.oracle_rows import Encoder
 
 _SIGN = "CASE WHEN {0} < '0001-01-01' THEN '-' ELSE ' ' END"
 _AS_FETCHED = {
@@ -37,7 +38,7 @@ def batches(source, table, of, order=""):
 
 
 def load(target, copy, of, fetched, key=()):
-    encoder = oracle_values.Encoder(of, key)
+    encoder = Encoder(of, key)
     with target.transaction():
         target.execute(f"DROP TABLE IF EXISTS {copy}; CREATE TABLE {copy} ({relations.definitions(of)})")
         relations.copy_in(target, copy, encoder.stream(fetched))

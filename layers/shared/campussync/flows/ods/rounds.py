@@ -166,10 +166,11 @@ def _open(job: Job) -> None:
 
 
 def _work(job: Job, number: int, lane: int) -> Outcome:
-    step, passed = job.step, list[int]()
+    step, last = job.step, 0
     perform, waiting, waited = _rounds(job)[number].perform, "", 0.0
     runs.set_progress(step.ledger, step.run.id, stage=_rounds(job)[number].kind)
-    while task := store.claim(step.ledger, step.run.id, number, lane, passed):
+    while task := store.claim(step.ledger, step.run.id, number, lane, last):
+        last = task.id
         try:
             job.pause()
             outcome = _attempt(job, perform, task)
@@ -178,13 +179,12 @@ def _work(job: Job, number: int, lane: int) -> Outcome:
             return steps.more()
         except Later as later:
             store.save(step.ledger, task)
-            waiting, waited = f"waiting for {later}", store.seconds_waited(step.ledger, task)
-            if waited < job.settings.lock_wait_seconds:
-                passed.append(task.id)
+            if (waited := store.seconds_waited(step.ledger, task)) < job.settings.lock_wait_seconds:
+                waiting = f"waiting for {later}"
                 continue
-            outcome = job.set_aside(task.subject, Hold(f"Gave up {waiting}. The next run goes on from here."))
+            outcome = job.set_aside(task.subject, Hold(f"Gave up waiting for {later}. The next run goes on from here."))
         store.save(step.ledger, task, done=1, outcome=outcome)
-    return step.wait(waiting, min(1 + waited / 5, 60)) if passed else steps.done()
+    return step.wait(waiting, min(1 + waited / 5, 60)) if waiting else steps.done()
 
 
 def _attempt(job: Job, perform: Callable[[Job, Task], None], task: Task) -> str:

@@ -34,8 +34,8 @@ def unfinished(ledger: Connection, run_id: str, round_: int) -> int:
     return int(one(ledger.execute(query, [run_id, round_]))[0])
 
 
-def claim(ledger: Connection, run_id: str, round_: int, lane: int, passed: list[int]) -> Task | None:
-    row = ledger.execute(SQL["claim"], {"run": run_id, "round": round_, "lane": lane, "passed": passed}).fetchone()
+def claim(ledger: Connection, run_id: str, round_: int, lane: int, after: int) -> Task | None:
+    row = ledger.execute(SQL["claim"], {"run": run_id, "round": round_, "lane": lane, "after": after}).fetchone()
     return Task(*row) if row else None
 
 

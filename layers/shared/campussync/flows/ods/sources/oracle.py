@@ -21,6 +21,7 @@ from campussync.flows.ods.sources import (
 from campussync.flows.ods.sources import oracle_capture as capture
 from campussync.flows.ods.sources import oracle_values as values
 from campussync.flows.ods.sources.oracle_capture import SQL, name_of, table
+from campussync.flows.ods.sources.oracle_rows import Encoder
 
 _DUPLICATE_KEY = 1
 _BLOCK = 8192
@@ -202,7 +203,7 @@ class Reader(SourceReader):
 
     def _copy(self, shape: Shape, columns: Sequence[Column], query: str, binds: dict[str, Any]) -> Rows:
         batches = self._oracle.batches(query, binds, rows_per_fetch(columns))
-        return values.Encoder(columns, shape.key, self.replaced[shape.name]).stream(batches)
+        return Encoder(columns, shape.key, self.replaced[shape.name]).stream(batches)
 
 
 def rows_per_fetch(columns: Sequence[Column]) -> int:

@@ -3,12 +3,12 @@ INSERT INTO ods_tasks (run_id, round, kind, subject, place)
 SELECT %(run)s, %(round)s, %(kind)s, task ->> 0, task -> 1 FROM jsonb_array_elements(%(tasks)s) AS task;
 
 -- name: claim
--- A lane's own unfinished tasks are those of an attempt that died, or that have to wait. Those come last.
+-- A lane's own unfinished tasks are those of an attempt that died, or that have to wait.
 UPDATE ods_tasks SET lane = %(lane)s
 WHERE id = (
     SELECT id FROM ods_tasks
     WHERE run_id = %(run)s AND round = %(round)s AND outcome IS NULL AND coalesce(lane, %(lane)s) = %(lane)s
-      AND id <> ALL (%(passed)s::bigint[])
+      AND id > %(after)s
     ORDER BY id LIMIT 1
     FOR UPDATE SKIP LOCKED
 )
