@@ -84,8 +84,8 @@ def test_a_taken_login_or_email_refuses_one_person_and_takes_over_no_account(sit
 
 def test_canvas_errors_are_read_to_the_last_page(site):
     site.use("canvas")
-    report = site.load(*(person(f"P{number}", username="same") for number in range(26)))
-    assert site.outcome(report) == ("partial", {"persons inserted": 1, "persons rejected": 25})
+    report = site.load(*(person(f"P{number}", username="same") for number in range(126)))
+    assert site.outcome(report) == ("partial", {"persons inserted": 1, "persons rejected": 125})
 
 
 @pytest.mark.parametrize("kind", SERVICES)

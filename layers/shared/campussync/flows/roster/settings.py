@@ -25,6 +25,8 @@ class ServiceTarget(Strict):
     url: ServiceUrl
     token: Secret
     timeout: float = Field(default=60, ge=1, le=300)
+    max_in_flight: int = Field(default=8, ge=1, le=32)
+    """Look-ups at a time. Canvas charges each 50 in advance, and by default throttles at 600."""
 
 
 class CanvasTarget(ServiceTarget):

@@ -1,50 +1,54 @@
 """Records that the LMS had before an import listed them. Undo puts them back as they were, and lets go of them."""
 
+from functools import cached_property
 from typing import Any
 
-from campussync.core import runs
 from campussync.flows.roster import mirror
-from campussync.flows.roster.records import MEMBERSHIPS, Change, decode, encode, encode_members, warning
+from campussync.flows.roster.hierarchy import PERSONS_PHASE
+from campussync.flows.roster.records import MEMBERSHIPS, Change, decode, encode, encode_members
 from campussync.flows.roster.store import SQL, Plan
 from campussync.flows.roster.targets.base import Target
 from campussync.flows.roster.turns import Turn
 
-_UNKNOWN = "too many new records to ask whether the LMS already had them, so undo would remove them all."
 
+class Adoptions:
+    def __init__(self, turn: Turn, plan: Plan, target: Target) -> None:
+        self._turn, self._plan, self._target = turn, plan, target
 
-def note(turn: Turn, plan: Plan, target: Target, batch: dict[int, Change]) -> None:
-    """Call before a batch is first sent. Afterwards, what was there cannot be told from what the batch made."""
-    new = {position: value for position, change in batch.items() if (value := _new_in(change))}
-    noted_to = plan.memo.get("noted_to", 0)
-    if plan.action != "import" or not (positions := [position for position in new if position > noted_to]):
-        return
-    kind, rows = batch[positions[0]].kind, list[dict[str, Any]]()
-    if len(new) > target.most_look_ups:
-        with turn.writing():
-            runs.add_problems(turn.ledger, plan.applied_by or plan.run_id, [warning(kind, _UNKNOWN)[1:]])
-            plan.update(turn.ledger, memo=plan.memo | {"noted_to": positions[-1]})
-        return
-    try:
-        for start in range(0, len(positions), target.page_size):
-            page = positions[start : start + target.page_size]
-            found = target.preexisting(kind, {batch[position].key: new[position] for position in page})
-            for position in page:
-                if value := found.get(batch[position].key):
-                    text = encode_members(value) if kind == MEMBERSHIPS else encode(value)
-                    rows.append({"run_id": plan.run_id, "position": position, "adopted": text})
-            noted_to = page[-1]
-    finally:  # A worker whose time is up leaves the rest to the next.
-        with turn.writing():
-            turn.ledger.cursor().executemany(SQL["note_adopted"], rows)
-            plan.update(turn.ledger, memo=plan.memo | {"noted_to": noted_to})
+    @cached_property
+    def _made_groups(self) -> set[str]:
+        """The groups that this plan created, which had no members before. All groups go in before any member does."""
+        values = {"run_id": self._plan.run_id, "before": PERSONS_PHASE << 32}
+        return {key for [key] in self._turn.ledger.execute(SQL["made_groups"], values)}
 
+    def note(self, batch: dict[int, Change]) -> None:
+        """Call before a batch is first sent. Afterwards, what was there cannot be told from what the batch made."""
+        turn, plan, size = self._turn, self._plan, self._target.page_size
+        noted_to = plan.memo.get("noted_to", 0)
+        new = {at: value for at, change in batch.items() if at > noted_to and (value := self._new_in(change))}
+        if plan.action != "import" or not (positions := list(new)):
+            return
+        kind, rows = batch[positions[0]].kind, list[dict[str, Any]]()
+        try:
+            for start in range(0, len(positions), size):
+                page = positions[start : start + size]
+                found = self._target.preexisting(kind, {batch[position].key: new[position] for position in page})
+                for position in page:
+                    if value := found.get(batch[position].key):
+                        text = encode_members(value) if kind == MEMBERSHIPS else encode(value)
+                        rows.append({"run_id": plan.run_id, "position": position, "adopted": text})
+                noted_to = page[-1]
+        finally:  # A worker whose time is up leaves the rest to the next.
+            with turn.writing():
+                turn.ledger.cursor().executemany(SQL["note_adopted"], rows)
+                plan.update(turn.ledger, memo=plan.memo | {"noted_to": noted_to})
 
-def _new_in(change: Change) -> Any:
-    if not change.before:
-        return change.after
-    if change.kind == MEMBERSHIPS:
+    def _new_in(self, change: Change) -> Any:
+        if change.kind != MEMBERSHIPS:
+            return None if change.before else change.after
+        if change.key in self._made_groups:
+            return None
         return {seat: terms for seat, terms in change.puts.items() if seat not in change.before}
-    return None
 
 
 def let_go(turn: Turn, plan: Plan) -> None:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from campussync.core import runs
 from campussync.core.database import one
 from campussync.flows.roster import mirror, store, systems, targets
-from campussync.flows.roster.applying import adoption
+from campussync.flows.roster.applying.adoption import Adoptions
 from campussync.flows.roster.hierarchy import MEMBERSHIPS_PHASE
 from campussync.flows.roster.records import (
     GROUPS,
@@ -41,9 +41,10 @@ def drain(turn: Turn, plan: Plan) -> None:
     session, total = Session(turn, plan), Tally(plan.planned).total()
     systems.require_same(turn.ledger, turn.settings, pin=True)
     with targets.connect(session) as target:
+        adoptions = Adoptions(turn, plan, target)
         while plan.sent_to > plan.applied_to or _mark_next_batch(turn, plan, target):
             batch = store.changes(turn.ledger, plan.run_id, plan.applied_to, plan.sent_to)
-            adoption.note(turn, plan, target, batch)
+            adoptions.note(batch)
             _apply(turn, plan, target, batch)
             runs.set_progress(turn.ledger, turn.run.id, done=Tally(plan.applied).total(), total=total)
             session.check()

@@ -22,7 +22,7 @@ from campussync.flows.roster.records import (
     pairs,
 )
 from campussync.flows.roster.store import Plan
-from campussync.flows.roster.targets.base import Session, present
+from campussync.flows.roster.targets.base import Session
 from campussync.flows.roster.turns import Turn
 
 SQL = load_queries(__file__, "filter")
@@ -48,7 +48,7 @@ def look_up(turn: Turn, plan: Plan) -> Unmirrored:
             with targets.connect(Session(turn, plan)) as target:
                 left = iter(wanted.items())
                 while turn.step.seconds_left() > _SECONDS_TO_SPARE and (page := dict(islice(left, target.page_size))):
-                    for key, value in present(target, kind, page).items():
+                    for key, value in target.preexisting(kind, page).items():
                         if kind == MEMBERSHIPS or value.active or (kind == PERSONS and plan.removal == "delete"):
                             result.found[kind, key] = value
                 result.problems += [Problem(kind, label(kind, key), _TOO_MANY) for key, _ in left]

@@ -71,6 +71,11 @@ WHERE run_id = %(run_id)s AND position = %(position)s;
 -- name: note_adopted
 UPDATE roster_changes SET adopted = %(adopted)s WHERE run_id = %(run_id)s AND position = %(position)s;
 
+-- name: made_groups
+SELECT key FROM roster_changes
+WHERE run_id = %(run_id)s AND position < %(before)s
+  AND before IS NULL AND old_key IS NULL AND adopted IS NULL AND NOT is_refused;
+
 -- name: earlier_run
 -- Runs take their turns in the order in which they began.
 SELECT id FROM runs

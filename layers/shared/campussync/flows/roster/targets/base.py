@@ -45,8 +45,6 @@ class Seen(NamedTuple):
 class Target(Protocol):
     batch_size: int
     page_size: int
-    most_look_ups: int
-    """How many of a batch's records `preexisting` may be asked about."""
 
     def apply(self, kind: Kind, changes: list[Change]) -> Answer:
         """Make changes that do not depend on each other, and are all removals or none. It must be safe to repeat."""
@@ -58,7 +56,7 @@ class Target(Protocol):
         """
 
     def preexisting(self, kind: Kind, new: Mapping[str, Any]) -> dict[str, Any]:
-        """As `present`, for what is about to be inserted."""
+        """As `present`, by the cheapest means that this target has."""
 
 
 def present(target: Target, kind: Kind, wanted: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 A unit is an account and a term a term. A course or class is a course with one section of the same id.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -38,6 +38,7 @@ _ROLES = {
     "designer": "designer",
 }
 _NOUNS = {"unit": "account", "term": "term"}
+_MOST_NAMED = 20  # The longest ids must still fit in a URL.
 
 
 def probe(settings: CanvasTarget) -> None:
@@ -54,8 +55,7 @@ def connect(settings: CanvasTarget, session: Session) -> Iterator["Canvas"]:
 
 class Canvas:
     batch_size = 20_000
-    page_size = 50
-    most_look_ups = 2000  # Each is a call of its own.
+    page_size = 100
 
     def __init__(self, api: CanvasApi, session: Session, roles: Mapping[str, str]) -> None:
         self._api, self._session, self._roles = api, session, roles
@@ -64,6 +64,8 @@ class Canvas:
         # Ids change in an import of their own: were one refused, the row under the new id would make a duplicate.
         answer = Answer(self._rename([change for change in changes if change.old_key]))
         stuck = {refusal.key for refusal in answer.refusals}
+        if kind == PERSONS:
+            self._learn_logins([change.key for change in changes if not (change.after or change.before).username])
         build = {PERSONS: self._user_rows, GROUPS: self._group_rows, MEMBERSHIPS: self._enrollment_rows}[kind]
         built = [item for change in changes if change.key not in stuck for item in build(change)]
         answer.refusals += [item for item in built if isinstance(item, Refusal)]
@@ -92,10 +94,18 @@ class Canvas:
         status = "active" if change.after and person.active else "suspended"
         if not change.after and self._session.plan.removal == "delete":
             status = "deleted"
-        cells = {"user_id": change.key, "login_id": person.username or self._login_of(change.key), "status": status}
+        login = person.username or self._session.plan.memo["logins"][change.key]
+        cells = {"user_id": change.key, "login_id": login, "status": status}
         yield Row(
             "users", cells | {"first_name": person.given, "last_name": person.family, "email": person.email}, change.key
         )
+
+    def _learn_logins(self, keys: list[str]) -> None:
+        """A row must have a login. They are remembered, since asking for them all can outlast a worker."""
+        logins = self._session.plan.memo.get("logins", {})
+        while page := [key for key in keys if key not in logins][:500]:
+            logins |= zip(page, self._api.each(self._login_of, page), strict=True)
+            self._session.remember(logins=logins)
 
     def _login_of(self, key: str) -> str:
         return str((self._find("user", key) or {}).get("login_id") or key)
@@ -162,10 +172,19 @@ class Canvas:
 
     def inspect(self, kind: Kind, expected: Mapping[str, Any], strays: set[str]) -> dict[str, Seen]:
         look: Any = {PERSONS: self._see_user, GROUPS: self._see_group, MEMBERSHIPS: self._see_enrollments}[kind]
-        return {key: Seen(value) for key, wanted in expected.items() if (value := look(key, wanted)) is not None}
+        found = self._api.each(lambda key: look(key, expected[key]), expected)
+        return {key: Seen(value) for key, value in zip(expected, found, strict=True) if value is not None}
 
     def preexisting(self, kind: Kind, new: Mapping[str, Any]) -> dict[str, Any]:
-        return present(self, kind, new)
+        if kind != MEMBERSHIPS:
+            return present(self, kind, new)
+        return dict(zip(new, self._api.each(lambda key: self._see_among(key, new[key]), new), strict=True))
+
+    def _see_among(self, key: str, wanted: Members) -> Members:
+        """A few members are asked for by name, which spares listing a large section."""
+        names = sorted({seat.split("\t")[0] for seat in wanted})
+        seen = self._see_enrollments(key, wanted, names if len(names) <= _MOST_NAMED else [])
+        return {seat: seen[seat] for seat in seen.keys() & wanted}
 
     def _see_user(self, key: str, wanted: Person) -> Person | None:
         if not (user := self._find("user", key)):
@@ -194,12 +213,12 @@ class Canvas:
             title=found["name"], code=found["course_code"], active=found["workflow_state"] != "completed"
         )
 
-    def _see_enrollments(self, key: str, wanted: Members) -> Members:
+    def _see_enrollments(self, key: str, wanted: Members, only: Sequence[str] = ()) -> Members:
         if not self._session.is_taught(key):
             return wanted
         found = {}
-        states = {"state[]": ["active", "invited", "inactive", "completed"]}
-        for each in self._api.pages(f"{by_sis_id('sections', 'section', key)}/enrollments", query=states):
+        query = {"state[]": ["active", "invited", "inactive", "completed"], "sis_user_id[]": only}
+        for each in self._api.pages(f"{by_sis_id('sections', 'section', key)}/enrollments", query=query):
             # One that an import made for a user who has since lost the SIS id is stranded.
             if member := each.get("sis_user_id") or (each.get("sis_import_id") and f"{STRAY}{each['user_id']}"):
                 role = each["role"].removesuffix("Enrollment").lower() if each["role"] == each["type"] else each["role"]

@@ -38,18 +38,20 @@ def by_sis_id(collection: str, noun: str, key: str) -> str:
 class CanvasApi:
     def __init__(self, settings: CanvasTarget, service: Service) -> None:
         self._settings, self._service = settings, service
+        self.each = service.each
         self.account = f"accounts/{settings.account}"
 
     def _send(self, method: str, path: str, query: Mapping[str, str], body: bytes | None = None) -> Reply:
         base = self._settings.url.rstrip("/").removesuffix("/api/v1")
         url = URL(f"{base}/api/v1/{path}", encoded=True).with_query(query)
         while True:
-            headers = {"Authorization": f"Bearer {self._service.token}"}
+            token = self._service.token
+            headers = {"Authorization": f"Bearer {token}"}
             headers |= {"Content-Type": "application/zip"} if body else {}
             reply = self._service.send(method, url, writes=bool(body), headers=headers, data=body)  # type: ignore[arg-type]
             if reply.status not in (401, 403):
                 return reply
-            if not self._service.renew_token():
+            if not self._service.renew_token(token):
                 raise CredentialsRefused(f"Canvas refused the token (HTTP {reply.status}). Check it and its rights.")
 
     def _json(self, reply: Reply) -> Any:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain, repeat
 from typing import Any
 
 import psycopg
+from pydantic_core import to_json
 
 from campussync.core import database, leases
 from campussync.core.database import Connection, load_queries, one
@@ -56,7 +58,7 @@ def connect(settings: DatabaseTarget, session: Session) -> Iterator["Database"]:
 
 
 class Database:
-    batch_size = most_look_ups = 100_000
+    batch_size = 100_000
     page_size = 2000
 
     def __init__(self, lms: Connection, session: Session) -> None:
@@ -102,18 +104,20 @@ class Database:
 
         def put(some: Sequence[Change]) -> None:
             renames = [{"old": change.old_key, "new": change.key} for change in some if change.old_key]
-            self._lms.cursor().executemany(SQL["rename"].format(table=kind), renames)
-            self._lms.execute(f"TRUNCATE new_{kind}")
-            with self._lms.cursor().copy(f"COPY new_{kind} FROM STDIN") as copy:
-                for change in some:
-                    copy.write_row((change.key, *change.after))
-            cursor = self._lms.execute(SQL[f"put_{kind}"])
+            if renames:
+                self._lms.cursor().executemany(SQL["rename"].format(table=kind), renames)
+            rows = to_json([(change.key, *change.after) for change in some]).decode()
+            cursor = self._lms.execute(SQL[f"put_{kind}"], {"rows": rows})
             if kind == PERSONS:
                 answer.handles |= one(cursor)[0]
 
         self._lms.execute(SQL["by_index"])
         answer.refusals += self._impossible(kind, changes)
         refused = {refusal.key for refusal in answer.refusals}
+        if kind == PERSONS and changes[0].after:
+            taken = self._taken_usernames([change for change in changes if change.key not in refused])
+            answer.refusals += [Refusal(key, "Another account in the LMS has this username.") for key in taken]
+            refused.update(taken)
         possible = [change for change in changes if change.key not in refused]
         for change, error in self._isolate(possible, put if changes[0].after else remove):
             answer.refusals.append(Refusal(change.key, error.cause, error.detail))
@@ -128,6 +132,13 @@ class Database:
             if change.key in present and change.old_key in present and change.key not in orphans:
                 yield Refusal(change.key, BOTH_IDS)
 
+    def _taken_usernames(self, changes: list[Change]) -> list[str]:
+        """A cut-over can meet thousands of these, which are too many to find by trial."""
+        wanted = "\n".join(change.after.username for change in changes if change.after.username)
+        in_batch = {key for change in changes for key in (change.key, change.old_key) if key}
+        taken = {name for name, key in self._lms.execute(SQL["owners"], {"usernames": wanted}) if key not in in_batch}
+        return [change.key for change in changes if change.after.username in taken]
+
     def _memberships(self, changes: list[Change], answer: Answer) -> None:
         ids = self._ids(GROUPS, [change.key for change in changes])
         keys = {group_id: key for key, group_id in ids.items()}
@@ -137,30 +148,38 @@ class Database:
                 answer.refusals += [Refusal(change.key, NO_GROUP, seat=seat) for seat in change.puts]
             else:
                 start = f"{group_id}\t"
-                lines += [f"{start}{seat}\t{terms}\n" for seat, terms in change.puts.items()]
-                lines += [f"{start}{seat}\t{REMOVED}\t\t\n" for seat in change.drops]
+                seats = chain(change.puts.items(), zip(change.drops, repeat(f"{REMOVED}\t\t")))
+                lines += [f"{start}{seat}\t{terms}\t{at}\n" for at, (seat, terms) in enumerate(seats, len(lines))]
+        text = "".join(lines).replace("\\", "\\\\")
+        self._lms.execute("DROP INDEX IF EXISTS pg_temp.new_places; TRUNCATE new_memberships")
+        with self._lms.cursor().copy("COPY new_memberships FROM STDIN (NULL '')") as copy:
+            copy.write(text)
+        self._lms.execute("ANALYZE new_memberships (state, place)")
         # Into empty groups, a plain insert is much the faster.
         may_clash = self._lms.execute(SQL["with_members"], {"keys": list(ids)}).rowcount
-        add = f"{SQL['add_memberships']}\n{SQL['or_alter_them'] if may_clash else ''}"
+        has_links, unwritten = f"\t{LINK}\t" in text, sum(len(each.puts) for each in changes if each.key in ids)
+        drops = [SQL["drop_memberships"], *[SQL["drop_links"]] * has_links] if unwritten < len(lines) else []
+        puts = [
+            f"{SQL['add_memberships']}\n{SQL['or_alter_them'] if may_clash else ''}",
+            *[SQL["put_links"]] * has_links,
+        ]
 
-        def write(some: Sequence[str]) -> None:
-            text = "".join(some).replace("\\", "\\\\")
-            self._lms.execute("TRUNCATE new_memberships")
-            with self._lms.cursor().copy("COPY new_memberships FROM STDIN (NULL '')") as copy:
-                copy.write(text)
-            self._lms.execute("ANALYZE new_memberships (state)")
-            if dropped := text.count(f"\t{REMOVED}\t\t\n"):
-                self._lms.execute(SQL["drop_memberships"])
-            written = self._lms.execute(add).rowcount
-            if f"\t{LINK}\t" in text:
-                written += self._lms.execute(SQL["put_links"]).rowcount
-            if written + dropped < len(some):
-                unknown = self._lms.execute(SQL["unknown_members"])
-                answer.refusals += [Refusal(keys[group_id], NO_MEMBER, seat=seat) for group_id, seat in unknown]
+        def write(places: Sequence[int]) -> None:
+            nonlocal unwritten
+            span = {"first": places[0], "last": places[-1]}
+            for query in drops:
+                self._lms.execute(query, span)
+            unwritten -= sum(self._lms.execute(query, span).rowcount for query in puts)
 
-        for line, error in self._isolate(lines, write):
-            group, member, role, *_ = line.split("\t")
-            answer.refusals.append(Refusal(keys[int(group)], error.cause, error.detail, f"{member}\t{role}"))
+        # The index that finds a part of the batch is worth its cost only once the whole has failed.
+        if lines and any(self._isolate([range(len(lines))], lambda whole: write(whole[0]))):
+            self._lms.execute("CREATE INDEX new_places ON new_memberships (place)")
+            for place, error in self._isolate(range(len(lines)), write):
+                group, member, role, *_ = lines[place].split("\t")
+                answer.refusals.append(Refusal(keys[int(group)], error.cause, error.detail, f"{member}\t{role}"))
+        if unwritten:
+            unknown = self._lms.execute(SQL["unknown_members"])
+            answer.refusals += [Refusal(keys[group_id], NO_MEMBER, seat=seat) for group_id, seat in unknown]
 
     def preexisting(self, kind: Kind, new: Mapping[str, Any]) -> dict[str, Any]:
         if not self._has_tables:

@@ -6,6 +6,7 @@ Everything is looked up before it is written, which adopts what exists and makes
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from html import unescape
 from typing import Any
 
@@ -45,7 +46,7 @@ def _existing(change: Change, find: Callable[[str], list[Fields]]) -> Fields | N
 
 
 class Moodle:
-    batch_size = most_look_ups = 500
+    batch_size = 500
     page_size = 100
 
     def __init__(self, api: MoodleApi, session: Session, settings: MoodleTarget) -> None:
@@ -53,8 +54,13 @@ class Moodle:
         self._enrolments = Enrolments(api, session, settings)
 
     def apply(self, kind: Kind, changes: list[Change]) -> Answer:
-        self._api.course.cache_clear()
-        self._api.category.cache_clear()
+        try:
+            return self._apply(kind, changes)
+        finally:  # Until now, the look-ups that `preexisting` made for this batch were still true.
+            self._api.course.cache_clear()
+            self._api.category.cache_clear()
+
+    def _apply(self, kind: Kind, changes: list[Change]) -> Answer:
         if kind == MEMBERSHIPS:
             return Answer(self._enrolments.apply(changes))
         if kind == PERSONS:
@@ -122,6 +128,7 @@ class Moodle:
         return _refusals(failed)
 
     def _courses(self, changes: list[Change]) -> list[Refusal]:
+        self._api.each(self._api.course, [key for change in changes for key in (change.key, change.old_key) if key])
         new, known, failed = self._sort(
             changes, lambda key: list(filter(None, [self._api.course(key)])), self._course_fields
         )
@@ -152,15 +159,14 @@ class Moodle:
         return fields
 
     def inspect(self, kind: Kind, expected: Mapping[str, Any], strays: set[str]) -> dict[str, Seen]:
-        if kind == MEMBERSHIPS:
-            return {key: Seen(self._enrolments.see(key, wanted, strays)) for key, wanted in expected.items()}
         if kind == PERSONS:
             users = self._api.users(list(expected))
             return {key: _see_user(users[key][0], wanted) for key, wanted in expected.items() if key in users}
-        return {key: Seen(group) for key, wanted in expected.items() if (group := self._see_group(key, wanted))}
+        look: Any = partial(self._enrolments.see, strays=strays) if kind == MEMBERSHIPS else self._see_group
+        found = self._api.each(lambda key: look(key, expected[key]), expected)
+        return {key: Seen(value) for key, value in zip(expected, found, strict=True) if value is not None}
 
     def preexisting(self, kind: Kind, new: Mapping[str, Any]) -> dict[str, Any]:
-        self._api.course.cache_clear()
         return present(self, kind, new)
 
     def _see_group(self, key: str, wanted: Group) -> Group | None:

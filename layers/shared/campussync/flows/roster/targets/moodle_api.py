@@ -33,6 +33,7 @@ class MoodleApi:
         self._service = service
         # PHP drops fields past its limit without a word, so a call that is too long would seem to succeed.
         self._budget = settings.max_fields - _OWN_FIELDS
+        self.each = service.each
         self.course = cache(self._course)
         self.category = cache(self._category)
 
@@ -53,7 +54,7 @@ class MoodleApi:
                 raise Outage(f"Moodle is not available ({code}).")
             if code not in _NO_ACCESS:
                 raise Rejected(f"Moodle refused the record ({code}).", detail)
-            if not self._service.renew_token():
+            if not self._service.renew_token(fields["wstoken"]):
                 raise CredentialsRefused(f"Moodle refused the token for {function} ({code}).", detail=detail)
 
     def read(self, function: str, **arguments: Any) -> Any:

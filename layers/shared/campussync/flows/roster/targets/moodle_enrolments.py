@@ -56,6 +56,7 @@ class Enrolments:
                     seats[key, member].append(seat)
                 elif seat in change.puts:
                     refusals.append(Refusal(key, "Moodle's web services cannot cross-list courses.", seat=seat))
+        self._api.each(self._api.course, {key for key, _ in seats})
         users = self._api.users([member for _, member in seats])
         held = {key: (_by_member(_listed(c.before)), _by_member(_listed(c.after))) for key, c in taught.items()}
         calls: dict[str, list[tuple[Owner, Any]]] = defaultdict(list)

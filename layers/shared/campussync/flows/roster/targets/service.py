@@ -1,35 +1,39 @@
-"""Calls to an LMS's HTTP service, one after another."""
+"""Calls to an LMS's HTTP service: writes one after another, and reads several at a time."""
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, TypeVar
 
 from campussync.core import retries, secrets
 from campussync.core.http import HttpClient, Reply, Unavailable
 from campussync.flows.roster.settings import ServiceTarget
-from campussync.flows.roster.targets.base import Session
+from campussync.flows.roster.targets.base import Item, Session
 from campussync.flows.roster.turns import NotYet
 
 _ATTEMPTS = 4
 
+Result = TypeVar("Result")
+
 
 class Service:
     def __init__(
-        self, settings: ServiceTarget, session: Session | None, runner: asyncio.Runner, client: HttpClient
+        self, settings: ServiceTarget, session: Session | None, loop: asyncio.AbstractEventLoop, client: HttpClient
     ) -> None:
-        self._settings, self._session, self._runner, self._client = settings, session, runner, client
-        self._token = secrets.reveal(settings.token).strip()
+        self._settings, self._session, self._loop, self._client = settings, session, loop, client
+        self.token = secrets.reveal(settings.token).strip()
 
-    @property
-    def token(self) -> str:
-        return self._token
-
-    def renew_token(self) -> bool:
+    def renew_token(self, refused: str) -> bool:
         """Read the secret again after a refusal, and say whether it has been rotated."""
-        stale, self._token = self._token, secrets.reveal(self._settings.token, fresh=True).strip()
-        return self._token != stale
+        self.token = secrets.reveal(self._settings.token, fresh=True).strip()
+        return self.token != refused
+
+    def each(self, read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """For what the LMS can only be asked one record at a time. `read` must not write."""
+        with ThreadPoolExecutor(self._settings.max_in_flight) as readers:
+            return list(readers.map(read, items))
 
     def send(self, method: str, url: str, *, writes: bool, **options: Any) -> Reply:
         """Sits out throttling. A write that gets no answer raises InDoubt, and its batch is later sent again."""
@@ -53,7 +57,7 @@ class Service:
         elif self._session:
             self._session.check()
         try:
-            reply = self._runner.run(self._client.send(method, url, **options))
+            reply = _run(self._loop, self._client.send(method, url, **options))
         except Unavailable:
             if writer:
                 writer.after_answer()
@@ -65,12 +69,16 @@ class Service:
         return reply
 
 
+def _run(loop: asyncio.AbstractEventLoop, call: Coroutine[Any, Any, Result]) -> Result:
+    return asyncio.run_coroutine_threadsafe(call, loop).result()
+
+
 @contextmanager
 def open_service(name: str, settings: ServiceTarget, session: Session | None) -> Iterator[Service]:
-    client = HttpClient(name, timeout=settings.timeout)
-    with asyncio.Runner() as runner:
-        runner.run(client.__aenter__())
-        try:
-            yield Service(settings, session, runner, client)
-        finally:
-            runner.run(client.__aexit__())
+    with ExitStack() as held:
+        loop = held.enter_context(closing(asyncio.new_event_loop()))
+        held.enter_context(ThreadPoolExecutor(1)).submit(loop.run_forever)
+        held.callback(loop.call_soon_threadsafe, loop.stop)
+        client = _run(loop, HttpClient(name, timeout=settings.timeout).__aenter__())
+        held.callback(lambda: _run(loop, client.__aexit__()))
+        yield Service(settings, session, loop, client)

@@ -31,7 +31,6 @@ _REFERENCES = {
     "user_id": "users",
 }
 _TYPES = {"student": "Student", "teacher": "Teacher", "ta": "Ta", "observer": "Observer", "designer": "Designer"}
-_PAGE = 10
 
 Row = dict[str, Any]
 
@@ -44,6 +43,7 @@ class Canvas:
     def __init__(self, token: str, faults: Faults) -> None:
         self._token, self._faults = token, faults
         self.state = self.empty()
+        self._indexes: dict[tuple[str, str], tuple[object, dict[Any, list[str]]]] = {}
 
     @staticmethod
     def empty() -> dict[str, Any]:
@@ -87,6 +87,7 @@ class Canvas:
                     except BadRow as error:
                         place = {"row": number} if self.state["numbersRows"] else {}
                         errors.append({"file": f"{name}.csv", "message": str(error), "row_info": str(row), **place})
+        self._indexes.clear()
         self.state["imports"].append({"query": dict(request.query), "errors": errors, "polls": 0})
         return web.json_response({"id": len(self.state["imports"]), "workflow_state": "created"})
 
@@ -113,20 +114,33 @@ class Canvas:
             if row[column] and row[column] not in self.state[_REFERENCES[column]]:
                 raise BadRow(f"The {column} {row[column]} does not exist")
             row[column] = row[column] and self.state[_REFERENCES[column]][row[column]]["id"]
-        if name == "users" and any(
-            other != key and user["login_id"].lower() == row["login_id"].lower()
-            for other, user in self.state[name].items()
-        ):
-            raise BadRow(f"An existing user has already claimed {key}'s login")
+        if name == "users":
+            self._claim(key, row["login_id"].lower())
         if name == "courses":
             row = {column: "" if value == "<delete>" else value for column, value in row.items() if value}
         self.state["lastId"] += 1
         key = key or "/".join(str(row.get(column, "")) for column in ("section_id", "user_id", "role"))
         self.state[name].setdefault(key, {"id": self.state["lastId"]}).update(row)
 
+    def _claim(self, key: str, login: str) -> None:
+        claimants = self._keys("users", "login_id", login)
+        if any(other != key and self.state["users"][other]["login_id"].lower() == login for other in claimants):
+            raise BadRow(f"An existing user has already claimed {key}'s login")
+        claimants.append(key)
+
+    def _keys(self, table: str, column: str, value: object) -> list[str]:
+        """Of the records with this value, by an index that lasts until an import or a new state."""
+        rows, index = self._indexes.get((table, column), (None, {}))
+        if rows is not self.state[table]:
+            index = {}
+            for key, row in self.state[table].items():
+                index.setdefault(str(row[column]).lower(), []).append(key)
+            self._indexes[table, column] = self.state[table], index
+        return index.setdefault(str(value), [])
+
     def _sis_id(self, table: str, number: int) -> str | None:
         """A key that begins with ~ stands for a record that has no SIS id."""
-        return next((key for key, each in self.state[table].items() if each["id"] == number and key[0] != "~"), None)
+        return next((key for key in self._keys(table, "id", number) if key[0] != "~"), None)
 
     def _show(self, request: web.Request, body: bytes) -> web.Response:
         table, key = request.match_info["table"], request.match_info["key"].partition(":")[2]
@@ -138,8 +152,10 @@ class Canvas:
                 request, [{"sis_user_id": key, "unique_id": record["login_id"], "workflow_state": record["status"]}]
             )
         if request.match_info.get("part") == "enrollments":
-            own = (each for each in self.state["enrollments"].values() if each["section_id"] == record["id"])
-            return _page(request, [self._enrollment(each) for each in own if each["status"] != "deleted"])
+            own = (self.state["enrollments"][key] for key in self._keys("enrollments", "section_id", record["id"]))
+            listed = [self._enrollment(each) for each in own if each["status"] != "deleted"]
+            named = request.query.getall("sis_user_id[]", [])
+            return _page(request, [each for each in listed if not named or each["sis_user_id"] in named])
         shown = record | {"workflow_state": record["status"]}
         if table == "courses":
             shown |= {"name": record["long_name"], "course_code": record["short_name"]}
@@ -161,7 +177,7 @@ class Canvas:
 
 
 def _page(request: web.Request, items: list[Row], within: str | None = None) -> web.Response:
-    page = int(request.query.get("page", 1))
-    some = items[(page - 1) * _PAGE : page * _PAGE]
-    more = {"Link": f'<{request.url.update_query(page=page + 1)}>; rel="next"'} if page * _PAGE < len(items) else {}
+    page, size = int(request.query.get("page", 1)), min(int(request.query.get("per_page", 10)), 100)
+    some = items[(page - 1) * size : page * size]
+    more = {"Link": f'<{request.url.update_query(page=page + 1)}>; rel="next"'} if page * size < len(items) else {}
     return web.json_response({within: some} if within else some, headers=more)

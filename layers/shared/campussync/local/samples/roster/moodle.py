@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
@@ -31,6 +31,7 @@ class Moodle:
     def __init__(self, token: str, faults: Faults) -> None:
         self._token, self._faults = token, faults
         self.state = self.empty()
+        self._indexes: dict[tuple[str, str], tuple[object, dict[str, list[Row]]]] = {}
         self._functions: dict[str, Callable[[Row], Any]] = {
             "core_user_create_users": partial(self._create, "users"),
             "core_user_update_users": partial(self._update, "users"),
@@ -69,7 +70,8 @@ class Moodle:
 
     def _call(self, form: Row) -> web.Response:
         function = form.get("wsfunction", "")
-        before = {} if "_get_" in function else deepcopy(self.state)
+        # Enough to roll back, since each function checks all of its rows before it alters one.
+        before = {} if "_get_" in function else {name: copy(table) for name, table in self.state.items()}
         try:
             if form.get("wstoken") != self._token:
                 raise Refused("invalidtoken")
@@ -82,8 +84,17 @@ class Moodle:
             return web.json_response({"exception": "moodle_exception", "errorcode": code, "message": "Ungültiger Wert"})
 
     def _find(self, table: str, field: str, *values: Any) -> list[Row]:
-        wanted = set(values)
-        return [row for row in self.state[table] if row.get(field) in wanted]
+        return [row for value in values for row in self._alike(table, field, value) if row[field] == value]
+
+    def _alike(self, table: str, field: str, value: Any) -> list[Row]:
+        """The rows with this value in any letter case, by an index that lasts as long as the table's object does."""
+        rows, index = self._indexes.get((table, field), (None, {}))
+        if rows is not self.state[table]:
+            rows, index = self.state[table], {}
+            for row in rows.values() if isinstance(rows, dict) else rows:
+                index.setdefault(str(row.get(field, "")).lower(), []).append(row)
+            self._indexes[table, field] = rows, index
+        return index.setdefault(str(value).lower(), [])
 
     def _one(self, table: str, number: int) -> Row:
         if not (found := self._find(table, "id", number)):
@@ -91,9 +102,8 @@ class Moodle:
         return found[0]
 
     def _is_taken(self, table: str, row: Row) -> bool:
-        given = [(field, row[field].lower()) for field in _UNIQUE[table] if row.get(field)]
-        others = (other for other in self.state[table] if other["id"] != row.get("id"))
-        return any(other.get(field, "").lower() == value for other in others for field, value in given)
+        alike = (self._alike(table, field, row[field]) for field in _UNIQUE[table] if row.get(field))
+        return any(other["id"] != row.get("id") for others in alike for other in others)
 
     def _create(self, table: str, form: Row) -> list[Row]:
         for row in form[table].values():
@@ -103,16 +113,20 @@ class Moodle:
             self.state["lastId"] += 1
             row.pop("password", None)
             row["id"] = self.state["lastId"]
+            for field in row.keys() & {"id", "idnumber", *_UNIQUE[table]}:
+                self._alike(table, field, row[field]).append(row)
             self.state[table].append(row)
         return list(form[table].values())
 
     def _update(self, table: str, form: Row) -> Row | None:
-        warnings = []
-        for row in form[table].values():
+        warnings, pairs = [], [(self._one(table, row["id"]), row) for row in form[table].values()]
+        if table == "categories" and any(self._is_taken(table, row) for _, row in pairs):
+            raise Refused("categoryidnumbertaken")
+        for known, row in pairs:
             if not self._is_taken(table, row):
-                self._one(table, row["id"]).update(row)
-            elif table == "categories":
-                raise Refused("categoryidnumbertaken")
+                if any(row.get(field, known.get(field)) != known.get(field) for field in ("idnumber", *_UNIQUE[table])):
+                    self.state[table] = copy(self.state[table])
+                known.update(row)
             else:
                 warnings.append(
                     {"item": table[:-1], "itemid": row["id"], "warningcode": "taken", "message": "Vergeben"}
@@ -120,14 +134,16 @@ class Moodle:
         return None if table == "categories" else {"warnings": warnings}
 
     def _delete_users(self, form: Row) -> None:
-        for number in form["userids"].values():
-            self.state["users"].remove(self._one("users", int(number)))
+        gone = {self._one("users", int(number))["id"] for number in form["userids"].values()}
+        self.state["users"] = [user for user in self.state["users"] if user["id"] not in gone]
 
     def _enrol(self, form: Row) -> None:
         for row in form["enrolments"].values():
             self._one("users", row["userid"])
             if self._one("courses", row["courseid"]).get("noManualEnrolment"):
                 raise Refused("wsnoinstance")
+        self.state["enrolments"] = copy(self.state["enrolments"])
+        for row in form["enrolments"].values():
             enrolment = self.state["enrolments"].setdefault(f"{row['courseid']}/{row['userid']}", {"roles": []})
             enrolment |= {
                 field: row.get(field, 0) for field in ("courseid", "userid", "timestart", "timeend", "suspend")
@@ -135,6 +151,7 @@ class Moodle:
             enrolment["roles"] = sorted({*enrolment["roles"], row["roleid"]})
 
     def _unenrol(self, form: Row) -> None:
+        self.state["enrolments"] = copy(self.state["enrolments"])
         for row in form["enrolments"].values():
             self.state["enrolments"].pop(f"{row['courseid']}/{row['userid']}", None)
 
@@ -145,11 +162,10 @@ class Moodle:
 
     def _enrolled(self, form: Row) -> list[Row]:
         options = {option["name"]: option["value"] for option in form["options"].values()}
-        users = {user["id"]: user for user in self.state["users"]}
         listed = [
-            users[each["userid"]] | {"roles": [{"roleid": role} for role in each["roles"]]}
-            for each in self.state["enrolments"].values()
-            if each["courseid"] == form["courseid"] and each["userid"] in users
+            user | {"roles": [{"roleid": role} for role in each["roles"]]}
+            for each in self._find("enrolments", "courseid", form["courseid"])
+            for user in self._find("users", "id", each["userid"])
             if each["suspend"] or "onlysuspended" not in options
         ]
         return listed[int(options["limitfrom"]) :][: int(options["limitnumber"])]

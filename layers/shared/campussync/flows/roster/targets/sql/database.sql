@@ -63,15 +63,9 @@ SELECT CASE WHEN to_regclass('lms.memberships') IS NULL THEN has_database_privil
 SET jit = off;
 SET DateStyle = ISO;
 SET lock_timeout = '60s';
-CREATE TEMPORARY TABLE new_persons (
-    sis_id text COLLATE "C", username text, given_name text, family_name text, email text, role text, active boolean
-);
-CREATE TEMPORARY TABLE new_groups (
-    sis_id text COLLATE "C", title text, code text, type text, parent text COLLATE "C", term text COLLATE "C",
-    begins_on text, ends_on text, active boolean
-);
 CREATE TEMPORARY TABLE new_memberships (
-    group_id bigint, member text COLLATE "C", role text COLLATE "C", state "char", begins_on date, ends_on date
+    group_id bigint, member text COLLATE "C", role text COLLATE "C", state "char", begins_on date, ends_on date,
+    place integer
 );
 
 -- name: by_index
@@ -85,13 +79,18 @@ WHERE sis_id = %(old)s AND NOT EXISTS (SELECT FROM lms.{table} WHERE sis_id = %(
 -- name: ids
 SELECT sis_id, id FROM lms.{table} WHERE sis_id = ANY (%(keys)s);
 
+-- name: owners
+SELECT username, sis_id FROM lms.persons WHERE username = ANY (string_to_array(%(usernames)s, E'\n'));
+
 -- name: put_persons
 WITH put AS (
     INSERT INTO lms.persons (sis_id, username, given_name, family_name, email, role, status)
     SELECT sis_id,
            coalesce(nullif(username, ''), (SELECT username FROM lms.persons WHERE sis_id = new.sis_id), sis_id),
            given_name, family_name, email, role, CASE WHEN active THEN 'active' ELSE 'suspended' END
-    FROM new_persons AS new
+    FROM jsonb_array_elements(%(rows)s::jsonb) AS cells, LATERAL (
+        SELECT cells ->> 0, cells ->> 1, cells ->> 2, cells ->> 3, cells ->> 4, cells ->> 5, (cells -> 6)::boolean
+    ) AS new (sis_id, username, given_name, family_name, email, role, active)
     ON CONFLICT (sis_id) DO UPDATE
     SET username = excluded.username, given_name = excluded.given_name, family_name = excluded.family_name,
         email = excluded.email, role = excluded.role, status = excluded.status
@@ -104,7 +103,10 @@ INSERT INTO lms.groups (sis_id, title, code, type, parent_id, term_id, begins_on
 SELECT sis_id, title, code, type,
        (SELECT id FROM lms.groups WHERE sis_id = new.parent), (SELECT id FROM lms.groups WHERE sis_id = new.term),
        nullif(begins_on, '')::date, nullif(ends_on, '')::date, CASE WHEN active THEN 'active' ELSE 'archived' END
-FROM new_groups AS new
+FROM jsonb_array_elements(%(rows)s::jsonb) AS cells, LATERAL (
+    SELECT cells ->> 0, cells ->> 1, cells ->> 2, cells ->> 3, cells ->> 4, cells ->> 5, cells ->> 6, cells ->> 7,
+           (cells -> 8)::boolean
+) AS new (sis_id, title, code, type, parent, term, begins_on, ends_on, active)
 ON CONFLICT (sis_id) DO UPDATE
 SET title = excluded.title, code = excluded.code, type = excluded.type, parent_id = excluded.parent_id,
     term_id = excluded.term_id, begins_on = excluded.begins_on, ends_on = excluded.ends_on, status = excluded.status;
@@ -119,18 +121,17 @@ DELETE FROM lms.persons WHERE sis_id = ANY (%(keys)s);
 UPDATE lms.groups SET status = 'archived' WHERE sis_id = ANY (%(keys)s) AND status <> 'archived';
 
 -- name: with_members
-SELECT sis_id FROM lms.groups AS own, LATERAL (
-    (SELECT FROM lms.memberships WHERE group_id = own.id ORDER BY person_id LIMIT 1)
-    UNION ALL SELECT FROM lms.group_links WHERE group_id = own.id
-    LIMIT 1
-) AS member
-WHERE sis_id = ANY (%(keys)s);
+-- Asked for an equal group_id, the planner may walk all of memberships_by_person for each empty group.
+SELECT sis_id FROM lms.groups AS own
+WHERE sis_id = ANY (%(keys)s)
+  AND (id = (SELECT group_id FROM lms.memberships WHERE group_id >= own.id ORDER BY group_id LIMIT 1)
+       OR id = (SELECT group_id FROM lms.group_links WHERE group_id >= own.id ORDER BY group_id LIMIT 1));
 
 -- name: add_memberships
 INSERT INTO lms.memberships (group_id, person_id, role, active, begins_on, ends_on)
 SELECT group_id, person.id, new.role, state = '1', begins_on, ends_on
 FROM new_memberships AS new JOIN lms.persons AS person ON sis_id = member
-WHERE state <> 'x' AND new.role <> 'group'
+WHERE state <> 'x' AND new.role <> 'group' AND place BETWEEN %(first)s AND %(last)s
 
 -- name: or_alter_them
 ON CONFLICT (group_id, person_id, role) DO UPDATE
@@ -140,7 +141,7 @@ SET active = excluded.active, begins_on = excluded.begins_on, ends_on = excluded
 INSERT INTO lms.group_links (group_id, member_id, active, begins_on, ends_on)
 SELECT group_id, linked.id, state = '1', new.begins_on, new.ends_on
 FROM new_memberships AS new JOIN lms.groups AS linked ON sis_id = member
-WHERE state <> 'x' AND role = 'group'
+WHERE state <> 'x' AND role = 'group' AND place BETWEEN %(first)s AND %(last)s
 ON CONFLICT (group_id, member_id) DO UPDATE
 SET active = excluded.active, begins_on = excluded.begins_on, ends_on = excluded.ends_on;
 
@@ -149,11 +150,13 @@ DELETE FROM lms.memberships AS old USING (
     SELECT group_id, role, coalesce(
         (SELECT id FROM lms.persons WHERE sis_id = member), substring(member FROM '^lms-user:(\d{1,18})$')::bigint
     ) AS person_id
-    FROM new_memberships WHERE state = 'x' AND role <> 'group' OFFSET 0
+    FROM new_memberships WHERE state = 'x' AND role <> 'group' AND place BETWEEN %(first)s AND %(last)s OFFSET 0
 ) AS gone
 WHERE (old.group_id, old.person_id, old.role) = (gone.group_id, gone.person_id, gone.role);
+
+-- name: drop_links
 DELETE FROM lms.group_links AS old USING new_memberships AS gone
-WHERE state = 'x' AND role = 'group' AND old.group_id = gone.group_id
+WHERE state = 'x' AND role = 'group' AND place BETWEEN %(first)s AND %(last)s AND old.group_id = gone.group_id
   AND old.member_id = (SELECT id FROM lms.groups WHERE sis_id = member);
 
 -- name: unknown_members
