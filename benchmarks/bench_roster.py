@@ -1,15 +1,65 @@
-"""Roster imports through the command line, beside a bare lxml pass over the same file."""
+"""Roster imports through the command line: the nightly file beside a bare lxml pass, then other shapes and targets."""
 
 import json
-import tempfile
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 
 from lxml import etree
 
+from benchmarks import roster_inputs as inputs
 from benchmarks.measure import measured, row
 from campussync.local.samples.roster.college import College
+from tests.roster.files import members, person
+
+_LATENCY = 0.02
+
+
+def _college(scale):
+    return College(people=int(100_000 * scale), groups=int(20_000 * scale), class_size=50)
+
+
+def _empty(stack, **settings):
+    stack.configure(roster=settings)
+    stack.call("roster.reset_filter", reason="benchmark")
+    stack.call("roster.adopt", reason="benchmark")
+    stack.sql("ledger", "TRUNCATE roster_mirror, roster_changes")
+    stack.sql("lms", "TRUNCATE lms.persons, lms.groups, lms.memberships, lms.group_links")
+
+
+def _start(stack, **settings):
+    """Warms the workers, empties the mirror and the LMS, and gives a path for the files."""
+    path = stack.path / "roster-input"
+    _empty(stack)
+    assert stack.cli("roster", "import", College(100, 20, 5).write(path)).returncode == 0
+    _empty(stack, **settings)
+    return path
+
+
+def _run(stack, label, *command, status="succeeded", bare=None, **expected):
+    """Times a command that starts a run, and checks counts such as `persons_inserted`."""
+    with measured(stack) as taken:
+        report = json.loads(stack.cli("roster", *command, "--json").stdout)
+    counts = {f"{kind}_{name}": n for kind, table in report["counts"].items() for name, n in table.items()}
+    assert report["status"] == status, report
+    assert expected.items() <= counts.items(), report
+    ratio = f"{taken.seconds / bare:.2f}x the bare pass, " if bare else ""
+    row(label, taken.seconds, f"{ratio}{taken.peak_mb:.0f} MB a worker")
+    stages = [stage for stage in stack.call("runs.show", runId=report["runId"])["stages"] if stage["endedAt"]]
+    spans = {s["name"]: datetime.fromisoformat(s["endedAt"]) - datetime.fromisoformat(s["startedAt"]) for s in stages}
+    print("    " + ", ".join(f"{name} {span.total_seconds():.2f} s" for name, span in spans.items()), flush=True)
+    return report
+
+
+def _ask(stack, label, *command):
+    with measured() as taken:
+        result = stack.cli(*command)
+    assert result.returncode == 0, result.stderr
+    row(label, taken.seconds)
+    return result.stdout
+
+
+def _in_lms(stack, rows):
+    return stack.sql("lms", f"SELECT count(*) FROM lms.{rows}")[0][0]
 
 
 def _bare_pass(path):
@@ -22,43 +72,101 @@ def _bare_pass(path):
     return bare.seconds
 
 
-def _import(stack, label, path, bare):
-    with measured(stack) as taken:
-        result = stack.cli("roster", "import", path, "--json")
-    report = json.loads(result.stdout)
-    assert report["status"] == "succeeded", report
-    row(label, taken.seconds, f"{taken.seconds / bare:.2f}x the bare pass, {taken.peak_mb:.0f} MB a worker")
-    stages = stack.call("runs.show", runId=report["runId"])["stages"]
-    spans = {s["name"]: datetime.fromisoformat(s["endedAt"]) - datetime.fromisoformat(s["startedAt"]) for s in stages}
-    print("    " + ", ".join(f"{name} {span.total_seconds():.2f} s" for name, span in spans.items()), flush=True)
-    return report["counts"]
-
-
-def _empty(stack):
-    stack.call("roster.reset_filter", reason="benchmark")
-    stack.sql("ledger", "TRUNCATE roster_mirror, roster_changes")
-    stack.sql("lms", "TRUNCATE lms.persons, lms.groups, lms.memberships, lms.group_links")
-
-
 def nightly(stack, scale):
     """A first import, then a night in which 1% of each kind has changed. `--scale 10` shows how it grows."""
-    college = College(people=int(100_000 * scale), groups=int(20_000 * scale), class_size=50)
-    stack.configure()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "roster.xml"
-        assert stack.cli("roster", "import", College(100, 20, 5).write(path)).returncode == 0  # Warms the workers.
-        _empty(stack)
-        bare = _bare_pass(college.write(path))
-        counts = _import(stack, "first import", path, bare)
-        assert stack.sql("lms", "SELECT count(*) FROM lms.memberships") == [(college.groups * 50,)]
-        assert counts["persons"]["inserted"] == college.people
+    college, path = _college(scale), _start(stack)
+    bare = _bare_pass(college.write(path))
+    _run(stack, "first import", "import", path, bare=bare, persons_inserted=college.people)
+    assert _in_lms(stack, "memberships") == college.groups * 50
 
-        [(since,)] = stack.sql("lms", "SELECT pg_current_xact_id()::text::bigint")
-        counts = _import(stack, "next night, 1% changed", replace(college, night=1).write(path), bare)
-    query = "SELECT count(*) FROM lms.{} WHERE xmin::text::bigint > %s"
-    written = sum(stack.sql("lms", query.format(kind), [since])[0][0] for kind in counts)
+    [(since,)] = stack.sql("lms", "SELECT pg_current_xact_id()::text::bigint")
+    counts = _run(stack, "next night, 1% changed", "import", replace(college, night=1).write(path), bare=bare)["counts"]
+    written = sum(_in_lms(stack, f"{kind} WHERE xmin::text::bigint > {since}") for kind in counts)
     assert written == sum(kind["inserted"] + kind["updated"] for kind in counts.values())
     print(f"    {written:,} rows written and {counts['memberships']['deleted']:,} deleted in the LMS")
 
 
-PARTS = {"nightly": nightly}
+def breadth_commands(stack, scale):
+    """Every other command, on the nightly part's college."""
+    college, path = _college(scale), _start(stack)
+    seats, leavers = college.groups * 50, college.people // 5
+    college.write(path)
+    assert json.loads(_ask(stack, "check", "roster", "check", path, "--json"))["memberships"] == seats
+    assert _ask(stack, "check --records", "roster", "check", path, "--records").count('"membership"') == seats
+    assert stack.cli("roster", "import", path).returncode == 0
+    _run(stack, "reconcile", "reconcile")
+    with measured() as taken:
+        assert stack.call("roster.search", text="P0000101")
+    row("search for one person", taken.seconds)
+
+    replace(college, lost=0.2).write(path)
+    held = _run(stack, "a fifth leave: held", "import", path, status="held", persons_deleted=leavers)
+    changes = sum(kind["deleted"] for kind in held["counts"].values())
+    assert _ask(stack, f"plan, {changes:,} changes", "roster", "plan", held["runId"]).count("\ndelete ") == changes
+    _run(stack, "approve", "approve", held["runId"], "--reason", "benchmark", persons_deleted=leavers)
+    _run(stack, "undo", "undo", held["runId"], persons_inserted=leavers)
+    assert _in_lms(stack, "memberships") == seats
+
+    inputs.ims(path, [person("NEW"), members("G000011", "NEW"), person("P0000001", delete=True)])
+    _run(stack, "a partial file of three records", "import", path, "--partial", memberships_inserted=1)
+
+
+def breadth_huge_group(stack, scale):
+    size, path = int(100_000 * scale), _start(stack)
+    _run(stack, f"one group of {size:,}", "import", inputs.huge_group(path, size), memberships_inserted=size)
+    _run(stack, "next night, one role changed", "import", inputs.huge_group(path, size, 1), memberships_deleted=1)
+    _run(stack, "reconcile", "reconcile")
+    assert _in_lms(stack, "memberships") == size
+
+
+def breadth_shapes(stack, scale):
+    size = int(20_000 * scale)
+    path = inputs.deep_tree(_start(stack), size)
+    _run(stack, f"{size:,} groups, 100 deep", "import", path, groups_inserted=size)
+    path = inputs.wide_tree(_start(stack), size)
+    _run(stack, f"{size:,} groups under one", "import", path, groups_inserted=size + 1)
+    path = inputs.wide_people(_start(stack), size)
+    _run(stack, f"{size:,} wide people", "import", path, bare=_bare_pass(path), persons_inserted=size)
+
+    path = inputs.classes(_start(stack), size)
+    _run(stack, f"{size:,} people in five classes each", "import", path, memberships_inserted=size * 5)
+    _run(stack, "the same, a <membership> for each member", "import", inputs.classes(path, size, singly=True))
+    _run(stack, "everyone's id changes", "import", inputs.classes(path, size, "N", old="P"), persons_updated=size)
+    assert _in_lms(stack, "persons") == size
+
+    path = inputs.classes(_start(stack), size)
+    stack.sql("lms", "INSERT INTO lms.persons (username) SELECT 'u' || generate_series(0, %s, 20)", [size - 1])
+    _run(stack, "one username in 20 is taken", "import", path, status="partial", persons_rejected=-(-size // 20))
+
+
+def breadth_oneroster(stack, scale):
+    people, path = int(100_000 * scale), _start(stack)
+    _ask(stack, "check", "roster", "check", inputs.oneroster(path, people))
+    _run(stack, f"{people * 10:,} enrolments", "import", path, memberships_inserted=people * 10)
+    _run(stack, "next night, 1% changed", "import", inputs.oneroster(path, people, 1), memberships_deleted=people // 20)
+    inputs.zipped(path, enrollments=["sourcedId,status,classSourcedId,userSourcedId,role", "E1,tobedeleted,,,"])
+    _run(stack, "an enrolment removed by its id", "import", path, "--partial", memberships_deleted=1)
+
+
+def breadth_services(stack, scale):
+    """The sample Canvas and Moodle, which take 20 ms over each request."""
+    college = College(people=int(2500 * scale), groups=int(500 * scale), class_size=25)
+    for kind in ("canvas", "moodle"):
+        url = f"{stack.home.samples_url}/roster/{kind}"
+        path = _start(stack, target={"kind": kind, "url": url, "token": "secretsmanager:campussync/samples"})
+        stack.samples("PUT", f"/roster/{kind}/_state", {})
+        for label, night, command, expected in (
+            ("first import", 0, ["import", path], {"memberships_inserted": college.groups * 25}),
+            ("next night", 1, ["import", path], {"persons_updated": len(range(1, college.people, 100))}),
+            ("reconcile", 1, ["reconcile"], {}),
+        ):
+            replace(college, night=night).write(path)
+            stack.samples("PUT", "/roster/_faults", {"latency": _LATENCY})
+            _run(stack, f"{kind}: {label}", *command, **expected)
+            print(f"    {sum(stack.samples('GET', '/roster/_faults')['calls'].values()):,} requests")
+
+
+PARTS = {
+    part.__name__: part
+    for part in (nightly, breadth_commands, breadth_huge_group, breadth_shapes, breadth_oneroster, breadth_services)
+}
