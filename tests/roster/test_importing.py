@@ -47,6 +47,8 @@ def test_in_a_partial_file_the_last_event_wins(site):
     site.load(*school())
     site.load(members("G1", member("P1", delete=True), "P1", "P2", member("P2", delete=True)), partial=True)
     assert site.seats() == {"G1 P1 learner", "G1 P3 learner"}
+    site.load(members("G1", "P3", member("P3", status=0), "P1"), members("G1", member("P1", "02")), partial=True)
+    assert site.sql("SELECT count(*), count(*) FILTER (WHERE active) FROM lms.memberships") == [(3, 2)]
 
 
 def test_a_truncated_file_changes_nothing(site):
@@ -271,13 +273,43 @@ def test_a_partial_file_keeps_the_fields_that_it_leaves_out(site):
     assert site.sql("SELECT * FROM lms.groups ORDER BY id") == groups
 
 
-def test_an_enrolment_deleted_by_its_id_alone_goes_in_a_full_file_and_is_explained_in_a_delta(site):
+def _enrolments(*rows):
+    return zipped({"enrollments.csv": "\n".join(["sourcedId,status,classSourcedId,userSourcedId,role", *rows])})
+
+
+def test_an_enrolment_is_removed_by_its_id_alone(site):
     site.load(content=zipped(ONEROSTER))
-    bare = zipped(
-        ONEROSTER | {"enrollments.csv": ONEROSTER["enrollments.csv"].replace(",C1,U1,student", "tobedeleted,,,")}
+    site.load(content=_enrolments("E3,active,C1,U1,aide"), partial=True)
+    assert site.load(content=_enrolments("E1,,C9,U1,student"), dryRun=True)["status"] == "held"
+    bare = _enrolments("E1,tobedeleted,,,", "E3,tobedeleted,C1,,")
+    assert site.outcome(site.load(content=bare, partial=True)) == ("succeeded", {"memberships deleted": 2})
+    assert (site.outcome(site.load(content=bare, partial=True)), site.seats()) == (NOTHING, {"C1 U2 instructor"})
+    full = _enrolments("E1,,C1,U1,student", "E2,tobedeleted,,,")
+    site.configure(limits={"memberships": {"delete": {"percent": 100}}})
+    assert (site.load(content=full)["status"], site.seats()) == ("succeeded", {"C1 U1 learner"})
+
+
+def test_an_id_that_stands_for_no_enrolment_or_for_several_removes_nothing(site):
+    site.load(content=zipped(ONEROSTER))
+    site.load(content=_enrolments("E1,active,C1,U2,student"), partial=True)
+    report = site.load(content=_enrolments("E1,tobedeleted,,,", "E7,tobedeleted,,,"), partial=True)
+    assert site.outcome(report) == ("partial", {"memberships rejected": 2})
+    assert [(record, detail) for record, _, detail in site.problems(report) if detail] == [
+        ("enrolment E1", "enrollments.csv line 2"),
+        ("enrolment E7", "enrollments.csv line 3"),
+    ]
+
+
+def test_a_row_that_breaks_a_rule_of_the_site_is_rejected_alone(site):
+    site.load(*school())
+    site.sql(
+        "ALTER TABLE lms.memberships ADD CHECK (role <> 'mentor'); ALTER TABLE lms.persons ADD CHECK (role <> 'x')"
     )
-    assert "must name its class, user and role" in str(site.problems(site.load(content=bare, partial=True)))
-    assert site.outcome(site.load(content=bare)) == ("succeeded", {"memberships deleted": 1})
+    odd = person("P4", more='<institutionrole institutionroletype="x"/>')
+    listed = members("G1", "P1", "P2", member("P1", "06"), member("P2", "02"), "P4", "P5")
+    status, counts = site.outcome(site.load(*school()[:-1], odd, person("P5"), listed))
+    assert (status, counts["persons rejected"], counts["memberships rejected"]) == ("partial", 1, 2)
+    assert site.seats() == {"G1 P1 learner", "G1 P2 learner", "G1 P2 instructor", "G1 P5 learner"}
 
 
 def test_someone_who_was_deleted_and_returns_gets_their_memberships(site):

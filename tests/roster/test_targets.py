@@ -1,6 +1,10 @@
+import csv
+import io
+from xml.sax.saxutils import escape
+
 import pytest
 
-from tests.roster.files import group, member, members, person, school
+from tests.roster.files import group, member, members, person, school, zipped
 
 NOTHING = ("succeeded", {})
 SERVICES = ["canvas", "moodle"]
@@ -212,3 +216,37 @@ def test_undo_leaves_what_the_import_only_adopted_as_it_was(site, kind):
     assert site.outcome(undone) == ("succeeded", counts)
     assert [row for was, now in zip(before, contents(site), strict=True) for row in was if row not in now] == []
     assert site.outcome(site.load(person("P3"))) == ("succeeded", {"persons inserted": 1})
+
+
+def test_canvas_is_asked_what_it_had_however_large_the_batch(site):
+    site.use("canvas")
+    site.load(person("P2100"), group("G1"), members("G1", "P2100"))
+    site.call("reset_filter", reason="as at a cut-over")
+    site.approve(site.run("undo", runId=site.load(*school(2100))["runId"]))
+    users, _, enrolments = contents(site)
+    assert [user["login_id"] for user in users if user["status"] == "active"] == ["p2100"]
+    assert [each["status"] for each in enrolments].count("active") == 1
+
+
+def test_canvas_keeps_the_login_of_someone_whose_record_gives_none(site):
+    site.use("canvas")
+    site.load(person("P1", username="kari"))
+    site.load(person("P1", "New", username=" "), person("P2", username=" "))
+    assert [(user["login_id"], user["last_name"]) for user in contents(site)[0]] == [("kari", "New"), ("P2", "Doe")]
+
+
+@pytest.mark.parametrize("kind", ["database", *SERVICES])
+def test_odd_names_and_ids_stay_text(site, kind):
+    if kind != "database":
+        site.use(kind)
+    name, key = "=1+1,\"a\";'b' <i>&amp;x[0]=%s\\N\t\r\n{ü}", "k,\"'&=[]?#/\\%41+"
+    users = io.StringIO()
+    csv.writer(users).writerows(
+        [["sourcedId", "username", "email", "givenName", "familyName"], [key, "u", "e", name, "-"]]
+    )
+    site.load(content=zipped({"users.csv": users.getvalue()}))
+    report = site.load(group(escape(key), escape(name)), members(escape(key), escape(key)), partial=True)
+    assert site.outcome(report) == ("succeeded", {"groups inserted": 1, "memberships inserted": 1})
+    [user], [course], _ = ([row[0] if kind == "database" else row for row in table] for table in contents(site))
+    assert " ".join(name.split()) in set(user.values()) & set(course.values())
+    assert site.outcome(site.run("reconcile")) == NOTHING

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
 
@@ -36,13 +37,16 @@ def check(
 
     Example: campussync roster check roster.xml.gz --json
     """
+    from pydantic_core import to_json
+
     from campussync.flows.roster.sources.checking import Check
     from campussync.flows.roster.sources.values import Reading
 
     checked = Check(Reading(username_type, date_order))
     with roster_files.opened(file) as stream:
-        for record in checked.run(stream, describe=records):
-            print(json.dumps(record))
+        found = checked.run(stream, describe=records)
+        while some := list(islice(found, 1000)):
+            print(b"\n".join(to_json(record, ensure_ascii=True) for record in some).decode())
     summary = checked.summary()
     if as_json and not records:
         output.print_json(summary)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
 
 from campussync.core import runs
 from campussync.core.calls import Call
-from campussync.core.database import load_queries, one
+from campussync.core.database import Connection, load_queries, one
 from campussync.core.health import Finding, Hit, Need, SearchArguments, Standing, examine, examine_systems
 from campussync.core.models import Arguments
 from campussync.flows.roster import previews, store, systems, targets
@@ -59,43 +61,26 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
 
 def search(call: Call, request: SearchArguments) -> list[Hit]:
     """What waits, was rejected and has been imported for a person's or group's SIS id."""
-    text, hits = {"text": request.text}, []
-    for run_id, state, at, is_refused, kind, key, before, after, old_key, accepted in call.ledger.execute(
-        SQL["waiting"], text
-    ):
-        change = Change(kind, key, decode(kind, before if accepted is None else accepted), decode(kind, after), old_key)
-        for record, what in _about(request.text, change):
-            hits.append(
-                Hit(
-                    kind,
-                    record,
-                    "refused" if is_refused else state,
-                    what,
-                    f"campussync roster plan {run_id}",
-                    run_id,
-                    at,
-                )
-            )
-    for run_id, record, cause, detail in call.ledger.execute(SQL["problems"], text):
-        hits.append(
-            Hit(
-                "problem",
-                record,
-                "reported",
-                f"{cause} {detail or ''}".strip(),
-                f"campussync runs show {run_id}",
-                run_id,
-            )
-        )
-    for kind, key, feed, value, run_id in call.ledger.execute(SQL["mirrored"], text):
-        change = Change(kind, key, decode(kind, None), decode(kind, value))
-        hits += [
-            Hit(kind, record, "imported", f"feed {feed}", run_id=run_id) for record, _ in _about(request.text, change)
-        ]
-    return hits[:500]
+    return list(islice(_hits(call.ledger, request.text), 500))
 
 
-def _about(text: str, change: Change) -> Iterator[tuple[str, str]]:
-    for row in previews.rows(change):
-        if change.kind != MEMBERSHIPS or change.key == text or row["record"].startswith(f"{text} as "):
-            yield row["record"], row["action"]
+def _hits(ledger: Connection, text: str) -> Iterator[Hit]:
+    values = {"text": text}
+    for run_id, state, at, is_refused, kind, key, before, after, old_key in ledger.execute(SQL["waiting"], values):
+        shown, command = "refused" if is_refused else state, f"campussync roster plan {run_id}"
+        for row in _about(text, Change(kind, key, decode(kind, before), decode(kind, after), old_key)):
+            yield Hit(kind, row["record"], shown, row["action"], command, run_id, at)
+    for run_id, record, cause, detail in ledger.execute(SQL["problems"], values):
+        why = f"{cause} {detail or ''}".strip()
+        yield Hit("problem", record, "reported", why, f"campussync runs show {run_id}", run_id)
+    for kind, key, feed, value, run_id in ledger.execute(SQL["mirrored"], values):
+        for row in _about(text, Change(kind, key, decode(kind, None), decode(kind, value))):
+            yield Hit(kind, row["record"], "imported", f"feed {feed}", run_id=run_id)
+
+
+def _about(text: str, change: Change) -> Iterator[dict[str, Any]]:
+    if change.kind == MEMBERSHIPS and change.key != text:
+        start, lists = f"{text}\t", (change.before, change.after)
+        before, after = ({seat: each[seat] for seat in each if seat.startswith(start)} for each in lists)
+        change = Change(MEMBERSHIPS, change.key, before, after)
+    return previews.rows(change)

@@ -1,7 +1,6 @@
 """What an operator can ask of the roster flow, besides starting a run."""
 
 import secrets
-from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -75,7 +74,7 @@ def plan(call: Call, request: PlanArguments) -> dict[str, Any]:
     after, skip = request.position - 1, request.skip
     while batch := store.changes(call.ledger, found.run_id, after, rows=min(request.limit + 1, 200)):
         for after, change in batch.items():
-            for index, row in enumerate(islice(previews.rows(change), skip, None), skip):
+            for index, row in enumerate(previews.rows(change, skip), skip):
                 if len(rows) == request.limit:
                     return _summary(found) | {"rows": rows, "next": {"position": after, "skip": index}}
                 rows.append(row)

@@ -3,27 +3,26 @@
 from collections.abc import Iterator
 from typing import Any
 
-from campussync.flows.roster.records import ACTIVE, MEMBERSHIPS, Change, Membership, label
+from campussync.flows.roster.records import ACTIVE, MEMBERSHIPS, Change, label
 
 
-def rows(change: Change) -> Iterator[dict[str, Any]]:
+def rows(change: Change, skip: int = 0) -> Iterator[dict[str, Any]]:
     """One row for a person or group, and one for each membership that changes."""
     if change.kind != MEMBERSHIPS:
         before, after = (record and record._asdict() for record in (change.before, change.after))
         if before and after and change.old_key:
             before, after = {"id": change.old_key} | before, {"id": change.key} | after
-        yield _row(change, None, before, after)
+        yield from [_row(change, None, before, after)][skip:]
         return
-    for seat in sorted([*change.puts, *change.drops]):
-        before, after = (_terms(seat, members.get(seat)) for members in (change.before, change.after))
-        yield _row(change, seat, before, after)
+    for seat in sorted([*change.puts, *change.drops])[skip:]:
+        yield _row(change, seat, _terms(change.before.get(seat)), _terms(change.after.get(seat)))
 
 
-def _terms(seat: str, terms: str | None) -> dict[str, Any] | None:
+def _terms(terms: str | None) -> dict[str, Any] | None:
     if terms is None:
         return None
-    membership = Membership.of(seat, terms)
-    return {"active": membership.state == ACTIVE, "begin": membership.begin, "end": membership.end}
+    state, begin, end = terms.split("\t")
+    return {"active": state == ACTIVE, "begin": begin, "end": end}
 
 
 def _row(change: Change, seat: str | None, before: Any, after: Any) -> dict[str, Any]:

@@ -110,9 +110,9 @@ class Comparison:
         return {seat: terms for seat, terms in (kept | after).items() if terms[0] not in (REMOVED, INVALID)}
 
     def _stated(self, group: str, said: Said) -> Members:
-        if len(said) == 1 and not any(self.renames):
-            stated = dict(pairs(said[0][1]))
-            if len(stated) == said[0][1].count("\n") + 1:
+        if not any(self.renames):
+            stated = dict(pairs(whole := "\n".join(text for _, text in said if text)))
+            if len(stated) == whole.count("\n") + 1:
                 return stated
         best: dict[str, tuple[tuple[bool, ...], str]] = {}
         for line, text in said:

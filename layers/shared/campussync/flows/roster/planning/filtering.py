@@ -10,7 +10,7 @@ from campussync.core.errors import Halt
 from campussync.core.steps import Outcome, done
 from campussync.flows.roster import mirror, store
 from campussync.flows.roster.hierarchy import MEMBERSHIPS_PHASE, Hierarchy
-from campussync.flows.roster.planning import unmirrored
+from campussync.flows.roster.planning import enrolment_ids, unmirrored
 from campussync.flows.roster.planning.group_tree import GroupTree
 from campussync.flows.roster.planning.unmirrored import Unmirrored
 from campussync.flows.roster.records import GROUPS, LINK, MEMBERSHIPS, PERSONS, Change, Kind, Renames, decode
@@ -34,6 +34,8 @@ def compare(turn: Turn) -> Outcome:
         reasons = list(Tally(plan.planned).excesses(turn.feed(plan).limits, mirror.totals(ledger, plan.feed)))
         if (is_late := _is_late(ledger, plan)) and Tally(plan.planned).total():
             reasons.append("the file is older than one that came before it")
+        if plan.action == "import" and not turn.run.is_dry:
+            enrolment_ids.remember(ledger, plan.feed, are_all=Scope(**plan.scope).misses(MEMBERSHIPS) and not reasons)
         plan.update(ledger, hold="; ".join(reasons), is_late=is_late)
         turn.step.save(True)
     return done()

@@ -11,7 +11,7 @@ from campussync.core.errors import BadInput, Hold
 from campussync.core.steps import Outcome, done
 from campussync.flows.roster import decisions, sources, store
 from campussync.flows.roster.models import ImportArguments, UndoArguments
-from campussync.flows.roster.planning import reconciling
+from campussync.flows.roster.planning import enrolment_ids, reconciling
 from campussync.flows.roster.records import KINDS, MEMBERSHIPS, REMOVED, Change, decode, encode_members, warning
 from campussync.flows.roster.rules import CARRIED, Scope
 from campussync.flows.roster.sources import files, ims, inbox
@@ -77,7 +77,9 @@ def _stage_file(turn: Turn, plan: Plan) -> None:
     is_full, is_ims = not how.is_partial, how.format == ims.FORMAT
     if not is_full:
         _require_no_held_delta(turn, plan.feed)
-        staging.add(chain(_mode_warning(wants_full), _carried(turn, plan.feed)))
+        staging.add(
+            chain(_mode_warning(wants_full), enrolment_ids.removals(turn.ledger, plan.feed), _carried(turn, plan.feed))
+        )
     ignores = feed.unknown_parents == "ignore" if feed.unknown_parents else not is_ims
     scope = Scope(is_full, sorted(how.silent_on), is_ordered=is_ims and not is_full, ignores_unknown_parents=ignores)
     with turn.writing():

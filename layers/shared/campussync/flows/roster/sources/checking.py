@@ -13,14 +13,13 @@ from campussync.flows.roster.records import (
     MEMBERSHIPS,
     PERSONS,
     REMOVED,
-    Membership,
     Problem,
     decode,
     label,
     pairs,
     warning,
 )
-from campussync.flows.roster.sources.values import PARENTAGE, Reading, Record
+from campussync.flows.roster.sources.values import PARENTAGE, REMOVAL_BY_ID, Reading, Record
 
 _MOST_WARNINGS = 1000
 
@@ -56,7 +55,7 @@ class Check:
     def _count(self, record: Record) -> None:
         if record.kind == MEMBERSHIPS:
             self._seats.update(hash((record.key, seat)) for seat, terms in pairs(record.value) if terms[0] != INVALID)
-        elif record.kind != PARENTAGE:
+        elif record.kind in self._digests:
             digest = hash(record.value)
             if self._digests[record.kind].setdefault(hash(record.key), digest) != digest:
                 name = label(PERSONS if record.kind == PERSONS else GROUPS, record.key)
@@ -66,12 +65,23 @@ class Check:
 def _describe(record: Record) -> Iterator[dict[str, Any]]:
     if record.kind == PARENTAGE:
         yield {"kind": PARENTAGE, "id": record.key, "parent": record.value}
+    elif record.kind == REMOVAL_BY_ID:
+        yield {"kind": "enrolment", "id": record.key, "deleted": True}
     elif record.kind == MEMBERSHIPS:
-        for each in (Membership.of(*pair) for pair in pairs(record.value) if pair[1][0] != INVALID):
-            seat = {"kind": "membership", "group": record.key, "member": each.member, "role": each.role}
-            terms = {"active": each.state == ACTIVE, "begin": each.begin, "end": each.end}
-            yield seat | terms | {"deleted": each.state == REMOVED}
-    else:
+        for seat, terms in pairs(record.value):
+            (member, role), (state, begin, end) = seat.split("\t"), terms.split("\t")
+            if state != INVALID:
+                yield {
+                    "kind": "membership",
+                    "group": record.key,
+                    "member": member,
+                    "role": role,
+                    "active": state == ACTIVE,
+                    "begin": begin,
+                    "end": end,
+                    "deleted": state == REMOVED,
+                }
+    elif record.kind in (PERSONS, GROUPS):
         value = decode(PERSONS if record.kind == PERSONS else GROUPS, record.value)
         fields = {name: None if each == INHERIT else each for name, each in value._asdict().items()} if value else {}
         if "parent" in fields:

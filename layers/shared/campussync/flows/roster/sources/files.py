@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import json
 import re
 import shutil
 import tempfile
@@ -124,12 +125,8 @@ def _decode(blocks: Iterator[bytes], name: str) -> Text:
 
 def _marked_encoding(head: bytes) -> str | None:
     """The encoding, unless it is UTF-8 or Latin-1: editors change one to the other and leave the declaration."""
-    if head.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if 0 in head[:2]:
-        return "utf-16-le" if head[0] else "utf-16-be"
+    if (marked := json.detect_encoding(head)) != "utf-8":  # By a byte order mark, or the zeros of UTF-16.
+        return marked
     if not (declared := _DECLARED.match(head)):
         return None
     try:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from campussync.flows.roster.records import GROUPS, MEMBERSHIPS, PERSONS, Kind, Problem, encode, label, warning
 from campussync.flows.roster.sources import values, xml_text
@@ -17,6 +17,15 @@ _ASIDES = ("comments", "extension")
 _REMOVES = re.compile(r"""recstatus\s*=\s*["']\s*3""", re.IGNORECASE)
 
 
+class _Members(NamedTuple):
+    line: int
+    group: str
+    lines: list[str]
+
+    def items(self, reading: Reading) -> list[Item]:
+        return reading.members(self.group, self.line, self.lines) if self.line else []
+
+
 def read(text: Text, reading: Reading) -> Iterator[Item]:
     reading.format = FORMAT
     scanner = Scanner("membership")
@@ -25,13 +34,19 @@ def read(text: Text, reading: Reading) -> Iterator[Item]:
     if not isinstance(root, Edge) or root.name != "enterprise":
         raise BadFile("The XML is not IMS Enterprise: its root element is not <enterprise>.")
     strangers = set(_ASIDES)
+    listed = _Members(0, "", [])
     for event in events:
         if isinstance(event, Edge):
-            if event.opens:
-                line = scanner.line(event.start)
-                if _REMOVES.search(event.start[0]):
-                    raise BadFile(f'The <membership> at line {line} has recstatus="3". Put that on each <role>.')
-                yield from _membership(line, events, scanner, reading)
+            if not event.opens:
+                continue
+            following, problems = _membership(event, events, scanner, reading)
+            yield from problems
+            # Some exporters give each member a <membership> of its own.
+            if following.group and following.group == listed.group:
+                listed.lines.extend(following.lines)
+            else:
+                yield from listed.items(reading)
+                listed = following
         elif (name := event.shape.root.name) in ("person", "group"):
             yield from _records(PERSONS if name == "person" else GROUPS, event, scanner, reading)
         elif name == "properties":
@@ -45,6 +60,7 @@ def read(text: Text, reading: Reading) -> Iterator[Item]:
             yield warning(
                 f"<{name[:80]}>", "an unknown element was passed over.", f"line {scanner.line(event.starts[0])}"
             )
+    yield from listed.items(reading)
 
 
 def _wrapped(run: Run, scanner: Scanner, parent: str) -> BadFile:
@@ -77,13 +93,20 @@ def _records(kind: Kind, run: Run, scanner: Scanner, reading: Reading) -> Iterat
 
 
 def _group_id(run: Run, so_far: str) -> str:
+    ids = run.shape.reader = run.shape.reader or Ids([run.shape.root])
+    [(_, id_type)] = ids.slots
     for row in run.rows:
-        if not so_far or values.fold(row[run.shape.root.attribute("sourcedidtype")]) == "new":
-            so_far, _ = Ids([run.shape.root]).read(row)
+        if not so_far or values.fold(row[id_type]) == "new":
+            so_far, _ = ids.read(row)
     return so_far
 
 
-def _membership(line: int, events: Iterator[Run | Edge], scanner: Scanner, reading: Reading) -> Iterator[Item]:
+def _membership(
+    edge: Edge, events: Iterator[Run | Edge], scanner: Scanner, reading: Reading
+) -> tuple[_Members, list[Problem]]:
+    line = scanner.line(edge.start)
+    if _REMOVES.search(edge.start[0]):
+        raise BadFile(f'The <membership> at line {line} has recstatus="3". Put that on each <role>.')
     group, lines, faults = "", list[str](), []
     for run in events:
         if isinstance(run, Edge):
@@ -105,5 +128,5 @@ def _membership(line: int, events: Iterator[Run | Edge], scanner: Scanner, readi
                     faults.append((f"{member}\t", str(cause), f"line {scanner.line(start)}"))
         elif shape.root.name not in _ASIDES and shape.root.holds("member"):
             raise _wrapped(run, scanner, "membership")
-    yield from (Problem(MEMBERSHIPS, label(MEMBERSHIPS, group, seat), *fault) for seat, *fault in faults)
-    yield from reading.members(group, line, lines)
+    problems = [Problem(MEMBERSHIPS, label(MEMBERSHIPS, group, seat), *fault) for seat, *fault in faults]
+    return _Members(line, group, lines), problems

@@ -5,14 +5,15 @@ Organisations, courses and classes become groups. Academic sessions only lend th
 
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
 from campussync.flows.roster.records import (
     ACTIVE,
+    EQUALS,
     GROUPS,
     INACTIVE,
     INHERIT,
@@ -30,7 +31,17 @@ from campussync.flows.roster.records import (
 )
 from campussync.flows.roster.sources import csv_tables, values
 from campussync.flows.roster.sources.files import Text
-from campussync.flows.roster.sources.values import BadFile, Invalid, Item, Reading, Record, fold, text
+from campussync.flows.roster.sources.values import (
+    ENROLMENT_IDS,
+    REMOVAL_BY_ID,
+    BadFile,
+    Invalid,
+    Item,
+    Reading,
+    Record,
+    fold,
+    text,
+)
 
 FORMAT = "OneRoster"
 _SPEAKS_OF = {"users": PERSONS, "orgs": "unit", "courses": "course", "classes": "class", "enrollments": MEMBERSHIPS}
@@ -49,7 +60,7 @@ _FILLS = {
 }
 """The fields that a partial file leaves as they are when it lacks these columns."""
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
-_ENROLLMENTS_IN_MEMORY = 500_000
+_ENROLLMENTS_IN_MEMORY = 400_000
 _AMBIGUOUS_IN_MEMORY = 50_000
 
 
@@ -107,6 +118,15 @@ def _id(raw: str) -> str:
 
 def _no_id() -> Invalid:
     return Invalid("An id is missing or unusable, as when a spreadsheet has rounded it.")
+
+
+@dataclass(slots=True)
+class _Class:
+    """The enrolments that have been read and not yet handed over."""
+
+    line: int
+    members: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
 
 
 class _Tables:
@@ -209,33 +229,39 @@ class _Tables:
             dates = values.day(begin, self._order), values.day(end, self._order)
             return Membership("", values.role(role), _state(status), *dates).line
 
-        classes: dict[str, list[str]] = defaultdict(list)
-        first_lines: dict[str, int] = {}
-        rows = self._rows("enrollments", "classSourcedId userSourcedId role", "status beginDate endDate")
+        classes: dict[str, _Class] = {}
+        rows = self._rows("enrollments", "classSourcedId userSourcedId role", "status sourcedId beginDate endDate")
         for count, (line, cells, fault) in enumerate(self._ambiguous_last(rows), 1):
-            group, member = _id(cells[0]), _id(cells[1])
-            is_bare_removal = not (fault or all(cells[:3])) and fold(cells[3]) == "tobedeleted"
-            if is_bare_removal and not self._reading.is_partial:
-                continue  # Its absence removes it.
+            raw_group, raw_member, role, status, raw_id, begin, end = cells
+            group, member, own_id = _id(raw_group), _id(raw_member), _id(raw_id)
+            if not (fault or (raw_group and raw_member and role)) and fold(status) == "tobedeleted":
+                if not self._reading.is_partial:
+                    continue  # Its absence removes it.
+                if own_id:
+                    yield Record(REMOVAL_BY_ID, own_id, line, None)
+                    continue
             try:
-                if is_bare_removal:
-                    raise Invalid("A tobedeleted enrolment must name its class, user and role, not only its sourcedId.")
                 if fault or not (group and member):
                     raise fault or _no_id()
-                classes[group].append(member + ending(*cells[2:]))
+                entry = member + ending(role, status, begin, end)
             except Invalid as cause:
                 record = label(MEMBERSHIPS, group, f"{member}\t")
                 yield Problem(MEMBERSHIPS, record, str(cause), f"enrollments.csv line {line}")
                 if fault or not group:  # Cells that have shifted may name anyone.
                     self._reading.silent_on.add(MEMBERSHIPS)
                     continue
-                classes[group].append(values.invalid_member(member))
-            first_lines.setdefault(group, line)
+                entry, own_id = values.invalid_member(member), ""
+            own = classes.get(group) or classes.setdefault(group, _Class(line))
+            own.members.append(entry)
+            own.ids.append(own_id)
             if count % _ENROLLMENTS_IN_MEMORY == 0:
-                yield from self._hand_over(classes, first_lines)
-        yield from self._hand_over(classes, first_lines)
+                yield from self._hand_over(classes)
+        yield from self._hand_over(classes)
 
-    def _hand_over(self, classes: dict[str, list[str]], first_lines: dict[str, int]) -> Iterator[Item]:
+    def _hand_over(self, classes: dict[str, _Class]) -> Iterator[Item]:
         while classes:
-            group = next(reversed(classes))
-            yield from self._reading.members(group, first_lines.pop(group), classes.popitem()[1])
+            group, own = classes.popitem()
+            yield from self._reading.members(group, own.line, own.members)
+            named = zip(own.ids, own.members, strict=True)
+            if ids := "\n".join(f"{own_id}\t{entry.partition(EQUALS)[0]}" for own_id, entry in named if own_id):
+                yield Record(ENROLMENT_IDS, group, own.line, ids)

@@ -15,7 +15,6 @@ from campussync.flows.roster.records import (
     INHERIT,
     INVALID,
     MEMBERSHIPS,
-    REMOVED,
     Group,
     Kind,
     Membership,
@@ -28,6 +27,10 @@ MAX_ID = 255
 MAX_TEXT = 4000
 PARENTAGE = "parentage"
 """The kind of a record that says only that the group `key` is a child of the group `value`."""
+ENROLMENT_IDS = "enrolment ids"
+"""The kind of a record that lists `id<TAB>member<TAB>role` for enrolments of the class `key`."""
+REMOVAL_BY_ID = "removal by id"
+"""The kind of a record that removes the enrolment whose id is `key`."""
 
 _ROLE_SPELLINGS = {
     "learner": "01 1 student",
@@ -97,9 +100,8 @@ class Reading:
         if not group:
             self.silent_on.add(MEMBERSHIPS)
             return [Problem(MEMBERSHIPS, label(MEMBERSHIPS, ""), "The group has no usable id.", f"line {line}")]
-        text = "\n".join(sorted(lines))
-        if EQUALS + REMOVED in text:  # Whether a removal came first or last can matter.
-            text = "\n".join(lines)
+        # In the mirror's order, which leaves the events about one seat in theirs.
+        text = "\n".join(sorted(lines, key=lambda each: each.partition(EQUALS)[0]))
         return [Record(MEMBERSHIPS, group, line, text)] if lines else []
 
 

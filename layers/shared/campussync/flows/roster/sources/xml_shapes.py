@@ -23,14 +23,18 @@ BLANK = -1
 """The slot of whatever is absent: each row of values ends with an empty one."""
 
 _COMMON_AFTER = 30
-_MOST_SHAPES = 500
-_MOST_CACHED_PARTS = 1000
+_MOST_PARTS = 1000
+_PARTS_IN_MEMORY = 150_000
+_OUTLINE_WITHIN = 2**14
 _TAG = re.compile(r"""([^<]*+)<(/?)([^\s/>]++)((?:[^>"']++|"[^"]*+"|'[^']*+')*+)>""")
+_TAG_NAME = re.compile(r"<[^\s>]*+")
 _ATTRIBUTE = re.compile(r"""(\s*([^\s=]+)\s*=\s*)(?:"([^"]*)"|'([^']*)')""")
 _BETWEEN, _TEXT = "[^<]*+", "([^<]*+)"
 _matched = attrgetter("lastindex")
 
 Row = tuple[str, ...]
+Outline = tuple[str, ...]
+"""The names of an element's tags. Only its attributes and spacing can still tell shapes apart."""
 
 
 @dataclass
@@ -94,7 +98,9 @@ class Scanner:
         """Children of the root that are named `container` are entered. All other elements are read whole."""
         self._container = container
         self._shapes: dict[str, Shape] = {}
-        self._common: dict[str, deque[Shape]] = defaultdict(lambda: deque(maxlen=12))
+        self._parts_kept = 0
+        self._common: dict[Outline, deque[Shape]] = defaultdict(lambda: deque(maxlen=12))
+        self._latest: dict[str, Shape] = {}
         self._text = ""
         self._depth = 0
         self._line, self._counted_to = 1, 0
@@ -120,7 +126,7 @@ class Scanner:
                 if tag[2] or self._depth == 0 or (self._depth == 1 and name == self._container):
                     yield from self._edges(name, tag)
                     position = tag.end()
-                elif found := self._match(name, position) or self._walk(tag):
+                elif found := self._match(name, tag) or self._walk(tag):
                     run, position = found
                     yield run
                 else:
@@ -134,12 +140,23 @@ class Scanner:
             self._depth -= 1
             yield Edge(name, False, tag)
 
-    def _match(self, name: str, position: int) -> tuple[Run, int] | None:
-        for shape in self._common.get(name, ()):
+    def _match(self, name: str, first: re.Match[str]) -> tuple[Run, int] | None:
+        for shape in self._candidates(name, first):
             assert shape.pattern
-            if matches := list(takewhile(_matched, shape.pattern.finditer(self._text, position))):
+            if matches := list(takewhile(_matched, shape.pattern.finditer(self._text, first.start()))):
+                self._latest[name] = shape
                 return Run(shape, list(map(re.Match.groups, matches)), matches), matches[-1].end()
         return None
+
+    def _candidates(self, name: str, first: re.Match[str]) -> Iterator[Shape]:
+        if name in self._latest:
+            yield self._latest[name]
+        yield from self._common.get(self._outline(first), ())
+
+    def _outline(self, first: re.Match[str]) -> Outline:
+        start = first.end()
+        end = start if first[4].endswith("/") else self._text.find(f"</{first[3]}", start, start + _OUTLINE_WITHIN)
+        return first[3], *_TAG_NAME.findall(self._text, start, max(start, end))
 
     def _walk(self, first: re.Match[str]) -> tuple[Run, int] | None:
         """Read one element tag by tag, unless the text so far ends within it."""
@@ -164,23 +181,24 @@ class Scanner:
             if closes or attributes.endswith("/"):
                 path.pop()
             if len(path) == 1:
-                return Run(self._learn(top.children[0], parts), [(*values, "")], [first]), tag.end()
+                return Run(self._learn(top.children[0], parts, first), [(*values, "")], [first]), tag.end()
             if len(path) > MAX_DEPTH:
                 raise BadFile(f"Elements nest more than {MAX_DEPTH} deep at line {self.line(tag)}, which is the limit.")
             tag = _TAG.match(self._text, tag.end())
         raise BadFile(f"The record at line {self.line(first)} has more than {MAX_TAGS:,} tags, which is the limit.")
 
-    def _learn(self, root: Node, parts: list[str]) -> Shape:
+    def _learn(self, root: Node, parts: list[str], first: re.Match[str]) -> Shape:
         source = "".join(parts)
         if not (shape := self._shapes.get(source)):
             shape = Shape(root)
-            if len(self._shapes) < _MOST_SHAPES and len(parts) < _MOST_CACHED_PARTS:
+            if self._parts_kept < _PARTS_IN_MEMORY and len(parts) < _MOST_PARTS:
                 self._shapes[source] = shape
+                self._parts_kept += len(parts)
         shape.seen += 1
         if shape.seen % _COMMON_AFTER == 0:
             # The empty alternative ends a run at the first element of another shape, with no search onward.
             shape.pattern = shape.pattern or re.compile(f"{source}()|")
-            self._common[root.name].appendleft(shape)
+            self._common[self._outline(first)].appendleft(shape)
         return shape
 
 

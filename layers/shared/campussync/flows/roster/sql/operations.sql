@@ -7,7 +7,7 @@ UNION ALL
 
 -- name: waiting
 -- Changes that the target does not have yet, or refused at the feed's last import.
-SELECT plan.run_id, plan.state, plan.created_at, is_refused, kind, key, before, after, old_key, accepted
+SELECT plan.run_id, plan.state, plan.created_at, is_refused, kind, key, coalesce(accepted, before), after, old_key
 FROM roster_plans AS plan JOIN roster_changes AS change USING (run_id)
 WHERE (state IN ('held', 'queued') AND position > applied_to
        OR is_refused AND plan.run_id IN (SELECT retry_plan FROM roster_feeds))
@@ -39,6 +39,8 @@ WITH forgotten AS (
     UPDATE roster_feeds SET last_plan = NULL, retry_plan = NULL, exported_at = NULL WHERE name = %(feed)s
 ), superseded AS (
     UPDATE roster_plans SET state = 'superseded' WHERE feed = %(feed)s AND state IN ('held', 'queued')
+), unnamed AS (
+    DELETE FROM roster_enrolment_ids WHERE feed = %(feed)s
 )
 DELETE FROM roster_mirror WHERE feed = %(feed)s;
 

@@ -175,9 +175,17 @@ class Moodle:
         if not (found := self._api.course(key) if wanted.is_taught else self._api.category(key)):
             return None
         if not wanted.is_taught:
-            return wanted._replace(title=unescape(found["name"]))
-        code = unescape(found["shortname"]).removesuffix(f" [{key}]")
-        return wanted._replace(title=unescape(found["fullname"]), code=code, active=bool(found.get("visible", 1)))
+            return wanted._replace(title=_as_sent(found["name"], wanted.title))
+        code = _as_sent(found["shortname"], wanted.code, f" [{key}]")
+        return wanted._replace(
+            title=_as_sent(found["fullname"], wanted.title), code=code, active=bool(found.get("visible", 1))
+        )
+
+
+def _as_sent(shown: str, wanted: str, suffix: str = "") -> str:
+    """Moodle escapes a name for HTML, but leaves what already looks escaped."""
+    plain = unescape(shown).removesuffix(unescape(suffix))
+    return wanted if plain == unescape(wanted) else plain
 
 
 def _user_fields(change: Change) -> Fields:
