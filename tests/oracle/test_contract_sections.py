@@ -75,5 +75,5 @@ def test_a_section_reads_the_same(db, sections):
         assert section.instructors == [Instructor(1, 1, "E1", "PI")]
         assert source.outlines([key])[key] == ("MAIN", False, True)
         assert len(source.keys_in([], [Course("2268", "MATH", "")])) == 1100
-        assert source.find("1") == {key}
+        assert source.keys_with_class_number(1) == {key}
         assert source.count_audit_of(key) >= 3

@@ -114,7 +114,7 @@ def use_sections(source):
     system.keys_in([CrossList("2268", "x")], [Course("2268", "MATH", "1")])
     each(lambda: system.count_audit(1), lambda: system.count_audit_of(key), lambda: system.read_audit(1))
     each(lambda: system.acknowledge(HANDLES), lambda: system.purge_marked(1), lambda: system.sections([key]))
-    each(lambda: system.outlines([key]), lambda: system.keys_in_term("2268"), lambda: system.find("1"))
+    each(lambda: system.outlines([key]), lambda: system.keys_in_term("2268"), lambda: system.keys_with_class_number(1))
     each(lambda: system.keys_by_class_number([ClassNumber("2268", 1)]), system.missing_grants, system.unaudited_tables)
 
 

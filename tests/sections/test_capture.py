@@ -4,6 +4,8 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from campussync.core.errors import BadInput
+from campussync.core.models import parse
 from campussync.flows.sections import capture
 from campussync.flows.sections.capture import CaptureArguments
 
@@ -113,3 +115,31 @@ def test_an_existing_audit_table_is_found_further_down_the_search_path(quiet):
     quiet.source.execute("SET search_path = public")
     quiet.change("UPDATE ps_class_tbl SET enrl_cap = 99", 10002)
     assert quiet.audit_rows() == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [("O'Neil-sync@x.edu; --", "O'Neil-sync@x.edu; --"), ('"{Mixed}$$"', "{Mixed}$$"), ("Order", "order")],
+)
+def test_an_odd_login_and_schema_stay_names(new_site, typed, name):
+    site = new_site
+    site.source.execute(f'CREATE ROLE "{name}" LOGIN PASSWORD \'sample\'; ALTER SCHEMA public RENAME TO "{name}"')
+    try:
+        site.configure(source=make_conninfo(site.source_url, user=name, password="sample"), source_schema=typed)
+        site.source.execute(site.call("capture_sql", grantTo=typed)["sql"])
+        assert [finding for finding in site.call("doctor") if not finding["ok"]] == []
+        assert site.run().counts["upserted"] == 300
+    finally:
+        site.source.execute(f'DROP SCHEMA "{name}" CASCADE; DROP OWNED BY "{name}"; DROP ROLE "{name}"')
+
+
+def test_oracle_folds_a_plain_name_to_capitals_and_no_other():
+    script = capture.script(CaptureArguments(dialect="Oracle", grantTo="c##sync", sourceSchema="ps-prod"))
+    assert 'CURRENT_SCHEMA = "ps-prod"\n' in script
+    assert 'ps_class_tbl TO "C##SYNC"\n' in script
+
+
+@pytest.mark.parametrize("login", ["public", '"PUBLIC"', 'a"b', "a\nb", "", "x" * 64])
+def test_a_login_that_cannot_be_meant_is_refused(login):
+    with pytest.raises(BadInput, match="grantTo"):
+        capture.script(parse(CaptureArguments, {"grantTo": login}))

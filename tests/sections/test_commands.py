@@ -20,7 +20,7 @@ ROOMS = """
 def fresh(stack):
     stack.configure(sections={"poll_interval": 0.2})
     stack.sql("scheduling", "DROP SCHEMA IF EXISTS scheduling CASCADE")
-    stack.sql("ledger", "TRUNCATE section_debts, section_losses, section_mirror")
+    stack.sql("ledger", "TRUNCATE section_debts, section_losses, section_mirror, section_terms")
     stack.sql("ledger", "DELETE FROM identities WHERE flow = 'sections'")
     with stack.database("peoplesoft") as source:
         source.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
@@ -45,7 +45,7 @@ def test_capture_sql_needs_no_stack_and_refuses_a_name_that_is_not_one(stack, tm
         source.execute("DROP TABLE ps_audit_ad_astra7")
         source.execute(printed.stdout)
         assert source.execute("TABLE ps_audit_ad_astra7").fetchall() == []
-    assert campussync("sections", "capture-sql", "--grant-to", "two words", home=tmp_path).returncode == 2
+    assert campussync("sections", "capture-sql", "--grant-to", "two\nlines", home=tmp_path).returncode == 2
 
 
 def test_the_machine_takes_the_consoles_default_and_names_a_bad_field(stack):

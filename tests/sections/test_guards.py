@@ -54,7 +54,8 @@ def test_another_database_is_held_until_it_is_adopted(site, new_database, other)
     run = site.run()
     assert (run.status, site.audit_rows(), "sections adopt" in run.error_message) == ("held", 1, True)
     site.call("adopt", reason="moved")
-    assert site.run().status == "succeeded"
+    assert site.run().status == ("succeeded" if other == "source" else "partial")  # The new target lacks the terms.
+    assert [site.run("resync", term=term).status for term in ("2268", "2272")][-1] == "succeeded"
 
 
 def test_a_source_that_is_not_peoplesoft_is_not_remembered(new_site):

@@ -84,11 +84,10 @@ def test_a_parked_section_is_retried_when_due_and_reported_once(site):
     site.assert_in_step()
 
 
-def test_a_poller_that_has_stopped_is_silent_unless_that_was_asked_for(site):
-    minute(site)
+def test_pollers_that_hang_are_reported_until_one_gets_through(site):
+    site.open("poll", by="schedule")
     assert site.call("standing")["silent"] == []
-    site.ledger.execute("UPDATE section_poller SET polled_at = now() - interval '4 minutes'")
-    site.ledger.execute("UPDATE configurations SET scheduled_at = now() - interval '1 day'")
+    site.ledger.execute("UPDATE runs SET started_at = now() - interval '4 minutes' WHERE action = 'poll'")
     assert site.call("standing")["silent"]
-    site.ledger.execute("UPDATE flows SET paused = true")
+    minute(site)
     assert site.call("standing")["silent"] == []

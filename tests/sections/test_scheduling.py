@@ -60,3 +60,27 @@ def test_two_sections_swap_rooms_beside_one_that_is_refused(site):
         move(room, number)
     run = site.run()
     assert (run.counts["parked"], site.held("room", 10002, 10003)) == (1, ["ONE B", "ONE A"])
+
+
+@pytest.mark.parametrize("wipe", ["DROP SCHEMA scheduling CASCADE", "TRUNCATE scheduling.sections CASCADE"])
+def test_a_target_that_was_wiped_needs_attention_until_each_term_is_resynced(site, wipe):
+    site.target.execute(wipe)
+    assert "term 2268, 2272" in str(site.call("doctor"))
+    site.change("UPDATE ps_class_tbl SET enrl_cap = 99", 10002)
+    assert (site.run("poll", seconds=0).status, site.count()) == ("succeeded", 1)
+    assert "term 2268, 2272" in site.run().error_message
+    assert site.run("resync", term="2268", dryRun=True).status == "partial"
+    assert "term 2272," in site.run("resync", term="2268").error_message
+    assert [need["command"] for need in site.call("standing")["needs"]] == ["campussync sections resync --term 2272"]
+    assert site.run("resync", term="2272").status == "succeeded"
+    site.assert_in_step()
+
+
+def test_a_term_that_was_removed_on_purpose_can_stay_gone(site):
+    site.target.execute("DELETE FROM scheduling.sections WHERE term = '2272'")
+    assert site.run().status == "partial"
+    site.call("adopt", reason="archived")
+    assert site.run().status == "succeeded"
+    site.source.execute("DELETE FROM ps_class_tbl WHERE strm = '2268'")
+    assert site.run(allowDeletions=240, reason="withdrawn").counts["deleted"] == 240
+    assert site.run().status == "succeeded"

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from campussync.flows.sections.models import Key
 from campussync.flows.sections.targets.scheduling import SchedulingDatabase
+from campussync.local.samples.sections import add_sections
 
 COMBINED = (10001, 10005, 10009)
 
@@ -167,4 +168,34 @@ def test_a_rejected_section_is_parked_while_the_rest_flow(site, objection):
         site.target.execute("ALTER TABLE scheduling.meetings DROP CONSTRAINT known_room")
     assert tally(site.run(), "upserted", "parked") == ("succeeded", 1, 0)
     assert site.call("parked") == []
+    site.assert_in_step()
+
+
+def test_codes_and_ids_are_understood_as_people_type_them(site):
+    for term in ("FA26", "0980"):
+        add_sections(site.source, "2278", 4)
+        for table in ("ps_class_tbl", "ps_class_mtg_pat", "ps_class_instr", "ps_sctn_cmbnd"):
+            site.source.execute(f"UPDATE {table} SET strm = %s WHERE strm = '2278'", [term])
+    site.configure(terms=[" fa26", 980, 2268])
+    assert tally(site.run(), "upserted") == ("succeeded", 8)
+    assert tally(site.run("resync", term="fa26 "), "unchanged") == ("succeeded", 4)
+    for typed in ("FA26-001000-1-1-002", " fa26-1000-1-1-2 "):
+        assert [hit["key"] for hit in site.call("search", text=typed)] == ["FA26-001000-1-1-002"]
+    for typed in ("10200", "#010200"):
+        assert [hit["state"] for hit in site.call("search", text=typed)] == ["delivered"]
+    for typed in ("9" * 30, "'; --", "a-b-1-%-\\", "\N{SUPERSCRIPT TWO}"):
+        assert site.call("search", text=typed) == []
+
+
+@pytest.mark.parametrize("odd", ["'\"<&", "\r\n\t\\", "\x01\x1f%s", "=\N{EM DASH}\N{GRINNING FACE}{"])
+def test_odd_text_arrives_as_it_is(site, odd):
+    for table in ("ps_class_instr", "ps_class_mtg_pat", "ps_class_tbl"):
+        site.source.execute(
+            f"UPDATE {table} SET class_section = %s WHERE class_section = '002' AND crse_id = '001000'", [odd]
+        )
+    site.run()
+    site.source.execute("UPDATE ps_class_tbl SET descr = %s, subject = %s WHERE class_nbr = 10002", [odd, odd])
+    site.source.execute("UPDATE ps_class_mtg_pat SET facility_id = %s WHERE class_section = %s", [odd, odd])
+    assert site.run().status == "succeeded"
+    assert site.held("ARRAY[section, title, subject, room]", 10002) == [[odd] * 4]
     site.assert_in_step()

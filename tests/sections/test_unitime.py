@@ -164,3 +164,14 @@ def test_an_offering_is_not_sent_without_classes_that_the_filter_hides(stack, ne
     unitime.configure({"terms": ["2268"], "campuses": ["MAIN"]}, sessions=sessions)
     new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", ENGLISH + 1)
     assert (new_site.run().counts["parked"], unitime.find("count(//class)")) == (1, 240)
+
+
+def test_odd_text_stays_text_in_the_document_and_in_the_log_that_quotes_it(unitime, new_site):
+    unitime.catalog(subjects=["BIOL", "CHEM", "ENVS", "MATH"])
+    for title, number in (("Unable to commit </p>", ENGLISH), ("It''s\r\n<b>&amp; ]]> \N{GRINNING FACE}", 10013)):
+        new_site.change(f"UPDATE ps_class_tbl SET descr = '{title}'", number)
+    new_site.change("UPDATE ps_class_mtg_pat SET facility_id = E'<G&\\x01\\n-1'", 10014)
+    new_site.run()
+    parked = {row["classNumber"]: row["detail"] for row in new_site.call("parked")}
+    assert (parked.keys(), parked[10014]) == ({10014, *range(ENGLISH, ENGLISH + 4)}, "<G& 1")
+    assert unitime.find("offering[@id='MATH-101']/course/@title") == ["It's\r\n<b>&amp; ]]> \N{GRINNING FACE}"]

@@ -91,7 +91,10 @@ def show(
     Example: campussync sections show 10001
     """
     if not (hits := Stack(stack).call("sections.search", text=section)):
-        raise NotFound("No such section was found. If it exists, `campussync doctor` says what is out of reach.")
+        raise NotFound(
+            "No such section was found. Give a class number, or an id such as 2268-001000-1-1-002. "
+            "If it exists, `campussync doctor` says what is out of reach."
+        )
     if as_json:
         output.print_json(hits)
     else:
@@ -112,7 +115,7 @@ def parked(stack: StackName = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def adopt(reason: Reason, stack: StackName = None, as_json: AsJson = False) -> None:
-    """Accept the configured PeopleSoft and scheduling system in place of those used so far."""
+    """Accept the configured PeopleSoft and scheduling system as they are, in place of those used so far."""
     found = Stack(stack).call("sections.adopt", reason=reason)
     if as_json:
         output.print_json(found)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from campussync.core.database import load_queries
 from campussync.core.errors import BadInput
 from campussync.core.models import Arguments, unknown
-from campussync.flows.sections.settings import SqlName
+from campussync.flows.sections.sql_names import SqlName, quoted
 
 _SECTION_KEY = ("crse_id", "crse_offer_nbr", "strm", "session_code", "class_section")
 _AUDITED_CLASS_COLUMNS = (
@@ -38,12 +38,14 @@ class CaptureArguments(Arguments):
 
 
 def script(request: CaptureArguments) -> str:
-    dialect = request.dialect or "postgresql"
+    dialect = (request.dialect or "postgresql").strip().lower()
     known = sorted(file.parent.name for file in Path(__file__).parent.glob("sql/*/capture.sql"))
     if dialect not in known:
         raise BadInput(unknown("dialect", dialect, known))
     sql = load_queries(__file__, f"{dialect}/capture")
-    schema, user = request.source_schema, request.grant_to
+    schema, user = request.source_schema and quoted(request.source_schema, dialect), quoted(request.grant_to, dialect)
+    if user.lower() == '"public"':
+        raise BadInput("grantTo: PUBLIC is everyone. Name campussync's own login.")
     return sql["script"].format(
         user=user,
         use_schema=sql["use_schema"].format(schema=schema, user=user) + "\n" if schema else "",

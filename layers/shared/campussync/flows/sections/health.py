@@ -2,13 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
-from campussync.core import configuration, environment, runs
 from campussync.core.calls import Call
 from campussync.core.database import one
 from campussync.core.errors import Halt
 from campussync.core.health import Finding, Need, Standing, examine, examine_systems
 from campussync.core.models import Arguments
-from campussync.flows.sections import peoplesoft, store, systems, targets
+from campussync.flows.sections import peoplesoft, store, systems, targets, terms
 from campussync.flows.sections.models import FLOW, Key
 from campussync.flows.sections.settings import SectionsSettings
 
@@ -34,18 +33,13 @@ def standing(call: Call, request: Arguments) -> Standing:
         else:
             command = "campussync sections sync --dry-run" if state.trouble == "held" else "campussync doctor"
             result.needs.append(Need(state.trouble_message, command))
-    if (since := _expected_since(call, state)) and now - since > _SILENCE:
-        result.silent.append(f"No poller has looked at the audit table since {since.astimezone(UTC):%F %H:%M} UTC.")
+    # `status` itself notices a schedule that starts no poller. This is one that starts, and then hangs.
+    [since] = one(call.ledger.execute(store.SQL["stalled_since"]))
+    if since and now - since > _SILENCE:
+        result.silent.append(f"Pollers have hung since {since.astimezone(UTC):%F %H:%M} UTC.")
+    if missing := terms.missing(call.ledger):
+        result.needs.append(terms.need(missing))
     return result
-
-
-def _expected_since(call: Call, state: store.PollerState) -> datetime | None:
-    if not call.configuration.is_on(FLOW) or not call.configuration.settings(FLOW, SectionsSettings).poll:
-        return None
-    if not environment.schedules_are_on() or runs.is_paused(call.ledger, FLOW):
-        return None
-    scheduled_at = configuration.scheduled_at(call.ledger)
-    return max(state.polled_at or scheduled_at, scheduled_at)
 
 
 def doctor(call: Call, request: Arguments) -> list[Finding]:
@@ -70,6 +64,8 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
     def target_is_ready() -> None:
         with targets.borrow(call.ledger, settings) as target:
             target.probe()
+            if missing := terms.look_for_missing(call.ledger, target.holdings, settings, record=False):
+                raise Halt(terms.need(missing).what)
 
     def same_systems() -> None:
         with peoplesoft.borrow(settings) as source, targets.borrow(call.ledger, settings) as target:
@@ -79,6 +75,10 @@ def doctor(call: Call, request: Arguments) -> list[Finding]:
     return [
         examine("PeopleSoft's tables and grants", grants, f"{install}, and check source and source_schema."),
         examine("PeopleSoft's audit triggers", triggers, f"{install}, then `campussync sections resync` each term."),
-        examine("The scheduling system", target_is_ready, "Check the target's url and login, and the route to it."),
+        examine(
+            "The scheduling system",
+            target_is_ready,
+            "Resync any term that is named. Else check the target's url and login.",
+        ),
         examine_systems(FLOW, same_systems),
     ]

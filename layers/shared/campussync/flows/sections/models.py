@@ -17,7 +17,7 @@ def _digits_as_text(value: Any) -> Any:
 
 Term = Annotated[
     str,
-    StringConstraints(strip_whitespace=True),
+    StringConstraints(strip_whitespace=True, to_upper=True),
     matching("[A-Za-z0-9]{1,4}", "PeopleSoft's term code, such as 2268"),
     BeforeValidator(_digits_as_text),
 ]

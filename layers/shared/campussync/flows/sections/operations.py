@@ -11,7 +11,7 @@ from campussync.core.database import records
 from campussync.core.errors import Halt, Outage
 from campussync.core.health import Hit, SearchArguments
 from campussync.core.models import Arguments, Text
-from campussync.flows.sections import capture, health, peoplesoft, store, systems, targets
+from campussync.flows.sections import capture, health, peoplesoft, rules, store, systems, targets, terms
 from campussync.flows.sections.capture import CaptureArguments
 from campussync.flows.sections.models import FLOW, Holding, Key
 from campussync.flows.sections.settings import SectionsSettings
@@ -27,7 +27,9 @@ class ParkedArguments(Arguments):
 
 def parked(call: Call, request: ParkedArguments) -> list[dict[str, Any]]:
     """The sections that the target rejected, with its reasons. `sync` retries them at once."""
-    return records(call.ledger.execute(store.SQL["parked"], dict(request)))
+    number, keys = rules.sought(request.text or "")
+    which = {"all": not request.text, "ids": [key.id for key in keys], "class_number": number, "limit": request.limit}
+    return records(call.ledger.execute(store.SQL["parked"], which, prepare=False))
 
 
 def capture_sql(call: Call, request: CaptureArguments) -> dict[str, str]:
@@ -41,7 +43,7 @@ def capture_sql(call: Call, request: CaptureArguments) -> dict[str, str]:
 
 
 def adopt(call: Call, request: Decision) -> dict[str, str]:
-    """Accept the configured PeopleSoft and scheduling system in place of those used so far. Resync afterwards."""
+    """Accept the configured PeopleSoft and scheduling system as they are, in place of those used so far."""
     settings = call.configuration.settings(FLOW, SectionsSettings)
     with peoplesoft.borrow(settings) as source, targets.borrow(call.ledger, settings) as target:
         found = systems.configured(source, target)
@@ -49,6 +51,7 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
         identities.adopt(call.ledger, FLOW, found)
         # Another UniTime may lack any of it.
         call.ledger.execute("UPDATE section_mirror SET digest = NULL, was_loaded = false")
+        terms.give_up_missing(call.ledger)
         call.audit(request.reason, systems=found)
     return found
 
@@ -59,9 +62,13 @@ def search(call: Call, request: SearchArguments) -> list[Hit]:
         row["id"]: Hit("section", row["id"], "parked", _why_parked(row), _SYNC, row["runId"], row["since"])
         for row in parked(call, ParkedArguments(text=request.text))
     }
+    number, keys = rules.sought(request.text)
+    if number is None and not keys:
+        return []
     settings = call.configuration.settings(FLOW, SectionsSettings)
     with suppress(Halt, Outage), peoplesoft.borrow(settings) as source, targets.borrow(call.ledger, settings) as target:
-        keys = target.holdings.find(request.text) | source.find(request.text)
+        if number is not None:
+            keys = target.holdings.keys_with_class_number(number) | source.keys_with_class_number(number)
         held, outlines = target.holdings.of(keys), source.outlines(list(keys))
         for key in sorted(held.keys() | outlines.keys(), reverse=True):
             campus = outlines[key].campus if key in outlines else held[key].campus

@@ -15,7 +15,7 @@ from campussync.core.database import load_queries
 from campussync.core.dialects import Handle, Log, Source
 from campussync.core.dialects.source import Privilege
 from campussync.core.errors import Halt
-from campussync.flows.sections import oracle_rows, rules
+from campussync.flows.sections import oracle_rows, rules, sql_names
 from campussync.flows.sections.models import ClassNumber, Course, CrossList, Instructor, Key, Meeting, Outline, Section
 from campussync.flows.sections.settings import SectionsSettings
 
@@ -52,7 +52,8 @@ class PeopleSoft:
     def __init__(self, source: Source, settings: SectionsSettings) -> None:
         self.source = source
         self._sql = _queries(source.dialect)
-        self._schema = f"{settings.source_schema}." if settings.source_schema else ""
+        self._owner = settings.source_schema and sql_names.spelled(settings.source_schema, source.dialect)
+        self._schema = f"{source.quote(self._owner)}." if self._owner else ""
         self._keep_hours = settings.keep_audit_hours
         version = self._sql.get("audit_version", "")
         self._log = Log(self._schema + _AUDIT, [self._sql["audit_column"]], version=version)
@@ -99,12 +100,14 @@ class PeopleSoft:
         for section in found.values():
             section.status = rules.status(section.status)
         # PeopleSoft has no foreign keys, so a child row can outlive its parent.
+        meetings = set()
         for row in self._query("meetings", wanted=as_json):
             if parent := found.get(row[0]):
                 parent.meetings.append(Meeting._make(row[1:]))
+                meetings.add(row[:2])
         for row in self._query("instructors", wanted=as_json):
-            if (parent := found.get(row[0])) and any(meeting.number == row[1] for meeting in parent.meetings):
-                parent.instructors.append(Instructor._make(row[1:]))
+            if row[:2] in meetings:
+                found[row[0]].instructors.append(Instructor._make(row[1:]))
         return {keys[position]: section for position, section in found.items()}
 
     def outlines(self, keys: Sequence[Key]) -> dict[Key, Outline]:
@@ -122,11 +125,9 @@ class PeopleSoft:
     def keys_by_class_number(self, numbers: Collection[ClassNumber]) -> set[Key]:
         return self._keys("keys_by_class_number", numbers)
 
-    def find(self, text: str) -> set[Key]:
-        """The keys that an id or a class number may stand for."""
-        if text.isascii() and text.isdecimal() and len(text) < 10:
-            return set(map(Key._make, self._query("keys_with_class_number", class_number=int(text))))
-        return {Key.from_id(text)} if re.fullmatch(r"\w+-\w+-[0-9]{1,9}-[^-]+-[^-]+", text) else set()
+    def keys_with_class_number(self, class_number: int) -> set[Key]:
+        """In the latest terms."""
+        return set(map(Key._make, self._query("keys_with_class_number", class_number=class_number)))
 
     @_explained()
     def missing_grants(self) -> list[str]:
@@ -137,7 +138,7 @@ class PeopleSoft:
         ]
 
     def unaudited_tables(self) -> list[str]:
-        return [table for [table] in self._query("unaudited_tables")]
+        return [table for [table] in self._query("unaudited_tables", table_owner=self._owner)]
 
     def _keys(self, name: str, wanted: Collection[CrossList | Course | ClassNumber]) -> set[Key]:
         return set(map(Key._make, self._query(name, wanted=_as_json(wanted)))) if wanted else set()
@@ -161,7 +162,8 @@ def _as_json(rows: Iterable[Key | CrossList | Course | ClassNumber]) -> str:
 
 
 def _subject(text: str) -> Subject:
-    term, course_id, offer_number, session, section, class_number = text.split("\x1f", 5)
-    if term.strip() and course_id.strip() and re.fullmatch("[0-9]{1,9}", offer_number) and session and section:
+    term, course_id, offer_number, session, section, *surplus, class_number = text.split("\x1f")
+    is_whole = term.strip() and course_id.strip() and session and section and not surplus
+    if is_whole and re.fullmatch("[0-9]{1,9}", offer_number):
         return Key(term, course_id, int(offer_number), session, section)
     return ClassNumber(term, int(class_number)) if term.strip() and class_number.isdecimal() else None

@@ -12,7 +12,7 @@ from campussync.core import leases, runs
 from campussync.core.errors import Hold
 from campussync.core.leases import Lease
 from campussync.core.steps import Step
-from campussync.flows.sections import peoplesoft, rules, store, systems, targets
+from campussync.flows.sections import peoplesoft, rules, store, systems, targets, terms
 from campussync.flows.sections.guard import Guard
 from campussync.flows.sections.models import FLOW, Batch, Course, CrossList, Holding, Key, Section, Written
 from campussync.flows.sections.peoplesoft import PeopleSoft
@@ -116,6 +116,7 @@ class Relay:
             newly_parked = store.park(ledger, run.id, batch, written.rejected)
             lost = Losses(losses.deleted & written.deleted, losses.emptied & written.upserted)
             self.guard.record(lost)
+            terms.note_written(ledger, self.target.holdings, batch, written)
             self._count(batch, written, lost, newly_parked if run.action == "poll" else None)
 
     def _count(self, batch: Batch, written: Written, lost: Losses, news: set[Key] | None = None) -> None:
@@ -148,6 +149,7 @@ def take_turn(step: Step, settings: SectionsSettings) -> Iterator[Relay | None]:
                 if not target.take_over(lease):
                     yield None
                     return
+                terms.look_for_missing(ledger, target.holdings, settings, record=True)
             relay = Relay(step, settings, source, target, _guard(step, settings, target), lease)
             yield relay
             relay.finish()

@@ -1,5 +1,6 @@
 """What to write, and what a write would destroy."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +15,17 @@ _STATUSES = {"A": "active", "S": "stopped", "T": "tentative", "X": CANCELLED}
 def status(class_stat: str | None) -> str:
     """A site's own code passes through."""
     return _STATUSES.get(class_stat or "", class_stat or "unknown")
+
+
+def sought(text: str) -> tuple[int | None, set[Key]]:
+    """The class number or the keys that a person may mean. They may leave out capitals and leading zeros."""
+    if number := re.fullmatch(r"#?0*([0-9]{1,9})", text):
+        return int(number[1]), set()
+    if not re.fullmatch(r"[^-]+-[^-]+-[0-9]{1,9}-[^-]+-[^-]+", text):
+        return None, set()
+    keys = {Key.from_id(text), Key.from_id(text.upper())}
+    keys |= {key._replace(course_id=key.course_id.zfill(6)) for key in keys}
+    return None, keys | {key._replace(section=key.section.zfill(width)) for key in keys for width in (2, 3, 4)}
 
 
 def outline(section: Section) -> Outline:

@@ -5,12 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from campussync.core.limits import Limit
-from campussync.core.models import Strict, Text, matching, unknown
+from campussync.core.models import Strict, Text, unknown
 from campussync.core.settings import Secret, ServiceUrl
 from campussync.flows.sections.models import Term
-
-SqlName = Annotated[str, matching("[A-Za-z_][A-Za-z0-9_]{0,62}", "a name of letters, digits and underscores")]
-"""Safe to write into SQL unquoted, so each database folds its case in its own way."""
+from campussync.flows.sections.sql_names import SqlName
 
 Code = Annotated[Text, StringConstraints(to_upper=True)]
 
@@ -69,7 +67,8 @@ class SectionsSettings(Strict):
         return target
 
     def covers_term(self, term: str) -> bool:
-        return not self.terms or term in self.terms
+        """A TOML number cannot begin with a zero, so 980 stands for 0980 too."""
+        return not self.terms or any(term.upper().lstrip("0") == each.lstrip("0") for each in self.terms)
 
     def covers_campus(self, campus: str | None) -> bool:
         return not self.campuses or (campus or "").upper() in self.campuses

@@ -18,7 +18,6 @@ Trouble = Literal["outage", "held", "failed"]
 
 
 class PollerState(NamedTuple):
-    polled_at: datetime | None
     backlog: int
     waiting_since: datetime | None
     trouble: Trouble | None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from campussync.core import runs, steps
 from campussync.core.errors import Halt
 from campussync.core.steps import Outcome, Step
-from campussync.flows.sections import audit, store
+from campussync.flows.sections import audit, store, terms
 from campussync.flows.sections.models import Key, ResyncArguments
 from campussync.flows.sections.relay import Relay, take_turn
 from campussync.flows.sections.settings import SectionsSettings
@@ -40,7 +40,7 @@ def resync(step: Step) -> Outcome:
 
     def turn(relay: Relay) -> bool:
         everything = sorted(relay.source.keys_in_term(term) | relay.target.holdings.keys_in_term(term))
-        if not (everything or step.checkpoint):
+        if not (everything or step.checkpoint or term in terms.missing(step.ledger)):
             raise Halt(f"Neither PeopleSoft nor the target has a section in term {term}. Check the code.")
         reached = Key(*step.checkpoint) if step.checkpoint else None
         keys = [key for key in everything if reached is None or key > reached]
@@ -54,6 +54,8 @@ def resync(step: Step) -> Outcome:
             step.save(batch[-1])
             done = len(everything) - len(keys) + start + len(batch)
             runs.set_progress(step.ledger, step.run.id, done=done, total=len(everything))
+        if relay.lease:
+            terms.note_resynced(step.ledger, relay.target.holdings, term)
         return False
 
     return _take_turns(step, turn)

@@ -4,6 +4,7 @@ from campussync.core import leases
 from campussync.core.database import Connection
 from campussync.core.flow import Verdict
 from campussync.core.runs import Run
+from campussync.flows.sections import terms
 
 _WORK = ("auditRows", "upserted", "deleted", "parked")
 
@@ -16,5 +17,8 @@ def settle(ledger: Connection, run: Run) -> Verdict | None:
         "parked": "The target rejected {:,} of the sections. Retries go on; `campussync sections parked` says why.",
         "unreadable": "{:,} audit rows named no section. Check what writes them, then `campussync sections resync`.",
     }
-    attention = " ".join(text.format(counts[name]) for name, text in advice.items() if counts.get(name))
-    return Verdict(counts, attention, idle=not any(counts[name] for name in _WORK))
+    attention = [text.format(counts[name]) for name, text in advice.items() if counts.get(name)]
+    # A poller leaves this to `standing`, or each minute would add a run to the history.
+    if run.action != "poll" and (missing := terms.missing(ledger)):
+        attention.append(terms.need(missing).what)
+    return Verdict(counts, " ".join(attention), idle=not any(counts[name] for name in _WORK))

@@ -23,7 +23,7 @@ SELECT id FROM section_debts WHERE due_at <= now() OR %(everything)s ORDER BY du
 SELECT id, label AS section, class_number AS "classNumber", cause, detail, attempts, since, due_at AS "nextTryAt",
        run_id AS "runId"
 FROM section_debts
-WHERE cause IS NOT NULL AND (%(text)s::text IS NULL OR %(text)s IN (id, class_number::text))
+WHERE cause IS NOT NULL AND (%(all)s OR id = ANY (%(ids)s) OR class_number = %(class_number)s)
 ORDER BY since, id LIMIT %(limit)s;
 
 -- name: parked_totals
@@ -40,6 +40,22 @@ INSERT INTO section_losses (term, deleted, emptied) VALUES (%(term)s, %(deleted)
 
 -- name: forgive_losses
 DELETE FROM section_losses WHERE term = %(term)s;
+
+-- name: terms
+SELECT term, is_missing FROM section_terms ORDER BY term;
+
+-- name: note_terms
+INSERT INTO section_terms (term) SELECT unnest(%(terms)s::text[]) ON CONFLICT DO NOTHING;
+
+-- name: note_missing_terms
+WITH filtered_out AS (DELETE FROM section_terms WHERE term <> ALL (%(ours)s))
+UPDATE section_terms SET is_missing = true WHERE term = ANY (%(found)s);
+
+-- name: note_whole_terms
+UPDATE section_terms SET is_missing = false WHERE term = ANY (%(terms)s);
+
+-- name: forget_terms
+DELETE FROM section_terms WHERE term = ANY (%(terms)s) AND is_missing = %(is_missing)s;
 
 -- name: stay_on_shift
 UPDATE section_poller SET shift_started_at = %(started_at)s, polled_at = now() WHERE shift_started_at <= %(started_at)s;
@@ -63,5 +79,10 @@ WHERE trouble IS NOT NULL;
 UPDATE section_poller SET trouble_reported = true
 WHERE NOT trouble_reported AND (trouble <> 'outage' OR trouble_since < now() - %(patience)s);
 
+-- name: stalled_since
+-- When the first poller began, of those that are still on their first look while no other gets any further.
+SELECT min(started_at) FROM runs, section_poller
+WHERE status = 'running' AND flow = 'sections' AND action = 'poll' AND started_at > coalesce(polled_at, '-infinity');
+
 -- name: poller
-SELECT polled_at, backlog, waiting_since, trouble, trouble_message, trouble_since FROM section_poller;
+SELECT backlog, waiting_since, trouble, trouble_message, trouble_since FROM section_poller;

@@ -40,9 +40,11 @@ class Holdings:
     def keys_in_term(self, term: str) -> set[Key]:
         return self._keys("in_term", term=term)
 
-    def find(self, text: str) -> set[Key]:
-        """By id or class number."""
-        return self._keys("find", text=text)
+    def empty_terms(self, terms: Collection[str]) -> set[str]:
+        return set(terms) - {term for [term] in self._query("terms_held", terms=list(terms))} if terms else set()
+
+    def keys_with_class_number(self, class_number: int) -> set[Key]:
+        return self._keys("with_class_number", class_number=class_number)
 
     def count(self, term: str, campuses: list[str]) -> int:
         return sum(count for [count] in self._query("count", term=term, campuses=campuses))

@@ -158,6 +158,7 @@ def _room(facility: str, settings: UniTimeSettings) -> tuple[str, ...]:
     """A building and a room, as in SCI101 or SCI-B12, or else the name of a location."""
     if named := settings.rooms.get(facility.upper()):
         return named
+    facility = _plain(facility)
     parts = _FACILITY.fullmatch(facility)
     return tuple(filter(None, parts.groups())) if parts else (facility,)
 
@@ -191,6 +192,8 @@ def read_log(body: bytes) -> ImportLog:
     lines = [html.unescape(line).strip() for line in re.findall(r"<p>(.*?)</p>", text, re.DOTALL)]
     skipped, missing, failure = {}, set(), None
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        if line.startswith("<offering"):  # It is quoted after its error, and its titles may say anything.
+            continue
         _, is_skip, reason = line.partition("Not Loading 'offering' Error:")
         if is_skip and (named := re.search(r'<offering\b[^>]*?\bid="([^"]*)"', following)):
             skipped[named[1]] = reason.strip()
@@ -204,4 +207,8 @@ def read_log(body: bytes) -> ImportLog:
 def plain_text(page: bytes) -> str:
     """The words of a servlet container's error page."""
     markup = re.sub(r"<(style|title).*?</\1>", "", page[:20_000].decode(errors="replace"), flags=re.DOTALL)
-    return " ".join(_NOT_XML.sub(" ", html.unescape(re.sub("<[^>]*>", " ", markup))).split())[:500]
+    return _plain(html.unescape(re.sub("<[^>]*>", " ", markup)))[:500]
+
+
+def _plain(text: str) -> str:
+    return " ".join(_NOT_XML.sub(" ", text).split())

@@ -117,5 +117,5 @@ FROM (
 WHERE NOT EXISTS (
     SELECT 1 FROM all_triggers t
     WHERE t.table_name = w.name AND t.status = 'ENABLED' AND t.triggering_event LIKE '%UPDATE%'
-      AND t.table_owner = NVL(UPPER(RTRIM('{schema}', '.')), SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA'))
+      AND t.table_owner = NVL(:table_owner, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA'))
 )

@@ -102,6 +102,7 @@ SELECT upper(name)
 FROM unnest(ARRAY['ps_class_tbl', 'ps_class_mtg_pat', 'ps_class_instr', 'ps_sctn_cmbnd']) AS name
 WHERE NOT EXISTS (
     SELECT FROM pg_trigger
-    WHERE tgrelid = to_regclass('{schema}' || name) AND NOT tgisinternal AND tgenabled IN ('O', 'A')
+    WHERE tgrelid = to_regclass(concat_ws('.', quote_ident(%(table_owner)s), name))
+      AND NOT tgisinternal AND tgenabled IN ('O', 'A')
       AND tgtype & 16 <> 0  -- It fires on UPDATE.
 );

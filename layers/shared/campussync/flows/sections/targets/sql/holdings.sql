@@ -17,10 +17,14 @@ USING (term, subject, catalog_number) WHERE id ~ %(ours)s;
 -- name: in_term
 SELECT id FROM {held} WHERE term = %(term)s AND id ~ %(ours)s;
 
--- name: find
-SELECT id FROM {held} WHERE %(text)s IN (id, class_number::text) AND id ~ %(ours)s ORDER BY id DESC LIMIT 20;
+-- name: with_class_number
+SELECT id FROM {held} WHERE class_number = %(class_number)s AND id ~ %(ours)s ORDER BY id DESC LIMIT 20;
 
 -- name: count
 SELECT count(DISTINCT id) FROM {held}
 WHERE term = %(term)s AND id ~ %(ours)s
   AND (cardinality(%(campuses)s::text[]) = 0 OR upper(campus) = ANY (%(campuses)s::text[]));
+
+-- name: terms_held
+SELECT wanted FROM unnest(%(terms)s::text[]) AS wanted,
+LATERAL (SELECT FROM {held} WHERE term = wanted AND id ~ %(ours)s ORDER BY term LIMIT 1) AS any_section;
