@@ -1,4 +1,4 @@
-"""Section sync: the time from a commit to the target, and a burst beside a row-at-a-time poller."""
+"""Section sync: the time from a commit to the target, and a burst beside a row-at-a-time poller, and odd shapes."""
 
 import random
 import subprocess
@@ -8,7 +8,7 @@ import time
 from statistics import median, quantiles
 
 from benchmarks.measure import PEERS, measured, row
-from campussync.local.samples.sections import TERM, add_sections
+from campussync.local.samples.sections import TERM, add_sections, unitime_target
 from tests.support.stack import eventually
 
 ROWS_PER_SECTION, INTERVAL = 5, 2
@@ -20,6 +20,20 @@ BURST = """
            class_section, class_nbr, subject, catalog_nbr, descr, campus, 'N'
     FROM ps_class_tbl, generate_series(1, %s) ORDER BY random()
 """
+REPEAT_AUDIT = "INSERT INTO ps_audit_ad_astra7 SELECT a.* FROM ps_audit_ad_astra7 a, generate_series(2, %s)"
+ONE_COURSE = "UPDATE ps_class_tbl SET subject = 'ENGL', catalog_nbr = '101', campus = 'MAIN'"
+COMBINE_ALL = (
+    "TRUNCATE ps_sctn_cmbnd",
+    "INSERT INTO ps_sctn_cmbnd SELECT institution, strm, session_code, '0001', class_nbr FROM ps_class_tbl",
+)
+KEY = "crse_id, crse_offer_nbr, strm, session_code, class_section"
+CROWD = (
+    "TRUNCATE ps_class_mtg_pat, ps_class_instr",
+    f"""INSERT INTO ps_class_mtg_pat ({KEY}, class_mtg_nbr, facility_id)
+        SELECT {KEY}, n, 'SCI' || n FROM ps_class_tbl, generate_series(1, 30) AS n""",
+    f"""INSERT INTO ps_class_instr ({KEY}, class_mtg_nbr, instr_assign_seq, emplid)
+        SELECT {KEY}, class_mtg_nbr, n, 'E' || n FROM ps_class_mtg_pat, generate_series(1, 5) AS n""",
+)
 
 
 def unaudited(stack, change):
@@ -35,23 +49,36 @@ def unaudited(stack, change):
             source.execute(switch.format(table, "ENABLE ALWAYS", kind))
 
 
-def load(stack, count):
-    """A term of this size, in both systems. Returns the measurement of the resync that loaded it."""
+def fill(stack, count, *reshaping):
+    """A term of this size in PeopleSoft, changed by these statements, and nothing in the target."""
 
     def replace(source):
         source.execute("TRUNCATE ps_class_tbl, ps_class_mtg_pat, ps_class_instr, ps_sctn_cmbnd")
-        source.execute("TRUNCATE ps_audit_ad_astra7")
         add_sections(source, TERM, count)
-        source.execute("ANALYZE")
+        for statement in (*reshaping, "TRUNCATE ps_audit_ad_astra7", "ANALYZE"):
+            source.execute(statement)
 
     unaudited(stack, replace)
     stack.sql("scheduling", "DROP SCHEMA IF EXISTS scheduling CASCADE")
+    stack.sql("ledger", "TRUNCATE section_debts, section_mirror, section_terms")
+    stack.call("sections.adopt", reason="a benchmark")
     stack.run("sections", "sync")
+
+
+def timed(stack, label, expected, action="sync", **arguments):
+    stack.samples("PUT", "/sections/_faults", {})
     with measured(stack) as result:
-        report = stack.run("sections", "resync", term=TERM)
-    assert (report["status"], report["counts"]["upserted"]) == ("succeeded", count), report
+        report = stack.wait(stack.start("sections", action, **arguments), 900)
+    assert report["status"] == ("partial" if expected.get("parked") else "succeeded"), report
+    assert report["counts"].items() >= expected.items(), report
+    requests = stack.samples("GET", "/sections/_faults")["calls"].get("import")
+    row(label, result.seconds, f"peak {result.peak_mb:.0f} MB" + (f", {requests:,} requests" if requests else ""))
+
+
+def load(stack, count, *reshaping, label="resync into an empty target"):
+    fill(stack, count, *reshaping)
+    timed(stack, f"{label}, {count:,} sections", {"upserted": count}, "resync", term=TERM)
     stack.sql("scheduling", "ANALYZE")
-    return result
 
 
 def cause_burst(stack):
@@ -74,7 +101,7 @@ def contents(stack):
 def drain(stack, count):
     cause_burst(stack)
     with measured(stack) as result:
-        report = stack.run("sections", "sync")
+        report = stack.wait(stack.start("sections", "sync"), 900)
     assert (report["counts"]["auditRows"], report["counts"]["upserted"]) == (count * ROWS_PER_SECTION, count), report
     assert stack.sql("peoplesoft", "SELECT count(*) FROM ps_audit_ad_astra7") == [(0,)]
     return result
@@ -83,10 +110,9 @@ def drain(stack, count):
 def burst(stack, scale):
     count = int(20_000 * scale)
     stack.configure()
-    loading = load(stack, count)
+    load(stack, count)
     results = [drain(stack, count) for _ in range(3)]
     ours, peak = median(result.seconds for result in results), max(result.peak_mb for result in results)
-    row(f"resync into an empty target, {count:,} sections", loading.seconds)
     row(f"campussync, {count * ROWS_PER_SECTION:,} audit rows", ours, f"peak {peak:.0f} MB")
     cause_burst(stack)
     # It runs in our environment, because it needs only psycopg 3.
@@ -149,4 +175,59 @@ def edit_and_watch(stack, seconds, count):
     return [arrived[number] - moment for number, moment in committed.items()]
 
 
-PARTS = {"burst": burst, "latency": latency}
+def growth(stack, scale):
+    """Ten times the term and the burst."""
+    count = int(200_000 * scale)
+    stack.configure()
+    load(stack, count)
+    timed(stack, "resync with nothing to change", {"unchanged": count}, "resync", term=TERM)
+    result = drain(stack, count)
+    row(f"a burst of {count * ROWS_PER_SECTION:,} audit rows", result.seconds, f"peak {result.peak_mb:.0f} MB")
+
+
+def change_one(stack, label, expected, times=1):
+    with stack.database("peoplesoft") as source:
+        source.execute("UPDATE ps_class_tbl SET enrl_cap = enrl_cap + 1 WHERE class_nbr = 10001")
+        source.execute(REPEAT_AUDIT, [times])
+    timed(stack, label, expected | {"auditRows": times})
+
+
+def breadth(stack, scale):
+    """Shapes that nothing was tuned to, into the scheduling database."""
+    stack.configure()
+    for count in (int(1000 * scale), int(10_000 * scale)):
+        load(stack, count, *COMBINE_ALL, label="one combination")
+        change_one(stack, "  one of them changes", {"upserted": 1, "unchanged": count - 1})
+        load(stack, count // 10, *CROWD, label="30 meetings of 5 teachers")
+        change_one(stack, f"  one changes {count * 100:,} times", {"upserted": 1}, count * 100)
+
+        load(stack, count, label="plain")
+        stack.sql("scheduling", "ALTER TABLE scheduling.sections ADD CONSTRAINT small CHECK (capacity < 99)")
+        stack.sql("peoplesoft", "UPDATE ps_class_tbl SET enrl_cap = 99")
+        timed(stack, "  all are refused and parked", {"parked": count})
+        with measured() as result:
+            assert stack.cli("sections", "parked").stdout.count("(small)") == count
+        row("  sections parked", result.seconds)
+        stack.sql("scheduling", "ALTER TABLE scheduling.sections DROP CONSTRAINT small")
+        timed(stack, "  all are accepted", {"upserted": count})
+
+
+def unitime(stack, scale):
+    """The sample UniTime answers at once, so against a real one the number of requests is what counts."""
+
+    def load_classes(count, *reshaping, label):
+        stack.samples("PUT", "/sections/_catalog", {"empty": True})
+        load(stack, count, *reshaping, label=label)
+        assert str(stack.samples("GET", "/sections/_offerings")).count("<class ") == count
+        change_one(stack, "  one of them changes", {"upserted": 1})
+
+    stack.configure(sections={"target": unitime_target(stack.home)})
+    for count in (int(5000 * scale), int(50_000 * scale)):
+        load_classes(count, label="resync")
+        cause_burst(stack)
+        timed(stack, f"  a burst of {count * ROWS_PER_SECTION:,} audit rows", {"upserted": count})
+        load_classes(count // 10, ONE_COURSE, label="one offering")
+        load_classes(count // 200, *COMBINE_ALL, label="one combination")
+
+
+PARTS = {"burst": burst, "latency": latency, "growth": growth, "breadth": breadth, "unitime": unitime}

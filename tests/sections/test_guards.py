@@ -7,7 +7,7 @@ from campussync.local.samples.sections import fill_peoplesoft
 LAST_HUNDRED = range(10141, 10241)
 
 
-@pytest.mark.parametrize("batch_size", [5000, 10])
+@pytest.mark.parametrize("batch_size", [2000, 40])
 @pytest.mark.parametrize("arguments", [{"action": "sync"}, {"action": "resync", "term": "2268"}])
 def test_a_mass_deletion_is_held_whole_until_it_is_allowed(site, monkeypatch, batch_size, arguments):
     monkeypatch.setattr(SchedulingDatabase, "batch_size", batch_size)

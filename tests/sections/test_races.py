@@ -58,7 +58,7 @@ def test_a_change_during_the_read_is_neither_torn_nor_lost(site, before):
             site.change("UPDATE ps_class_mtg_pat SET facility_id = 'SCI2'", 10002)
 
     site.change("UPDATE ps_class_tbl SET enrl_cap = 1", 10002)
-    before(PeopleSoft, "_query", change_both, nth=3)  # After the class is read, and before its meetings.
+    before(PeopleSoft, "_query", change_both, nth=4)  # After the class is read, and before its meetings.
     site.run()
     assert site.held("capacity || room", 10002) == ["1HUM102"]
     site.run()

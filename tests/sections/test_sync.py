@@ -199,3 +199,10 @@ def test_odd_text_arrives_as_it_is(site, odd):
     assert site.run().status == "succeeded"
     assert site.held("ARRAY[section, title, subject, room]", 10002) == [[odd] * 4]
     site.assert_in_step()
+
+
+def test_a_log_of_several_reads_does_not_carry_each_section_in_each(site, monkeypatch):
+    monkeypatch.setattr("campussync.flows.sections.audit.ROWS_PER_READ", 10)
+    for _ in range(5):
+        site.change("UPDATE ps_class_tbl SET enrl_cap = enrl_cap + 1", *range(10011, 10021))
+    assert tally(site.run(), "auditRows", "upserted", "unchanged") == ("succeeded", 50, 10, 0)

@@ -175,3 +175,13 @@ def test_odd_text_stays_text_in_the_document_and_in_the_log_that_quotes_it(uniti
     parked = {row["classNumber"]: row["detail"] for row in new_site.call("parked")}
     assert (parked.keys(), parked[10014]) == ({10014, *range(ENGLISH, ENGLISH + 4)}, "<G& 1")
     assert unitime.find("offering[@id='MATH-101']/course/@title") == ["It's\r\n<b>&amp; ]]> \N{GRINNING FACE}"]
+
+
+def test_too_large_a_combination_parks_its_offerings_and_leaves_them_as_they_were(unitime, new_site, monkeypatch):
+    monkeypatch.setattr("campussync.flows.sections.targets.offerings.LARGEST_COMBINATION", 3)
+    new_site.source.execute("INSERT INTO ps_sctn_cmbnd VALUES ('COLL1', '2268', '1', '0001', 10002)")
+    new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", 10003, ENGLISH)
+    counts = new_site.run().counts
+    assert (counts["parked"], counts["upserted"], unitime.find("count(//class)")) == (12, 1, 216)
+    new_site.source.execute("DELETE FROM ps_sctn_cmbnd WHERE class_nbr = 10002")
+    assert (new_site.run().status, unitime.find("count(//class[@limit=99])")) == ("succeeded", 2)

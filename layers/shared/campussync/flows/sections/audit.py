@@ -10,6 +10,7 @@ from campussync.flows.sections.relay import Relay
 
 ROWS_PER_READ = 100_000
 """The more rows are read at once, the more repeats collapse. This many take about 50 MB."""
+_RETRIES_PER_TURN = 500  # A refusal costs a transaction of its own, and new changes wait meanwhile.
 
 
 def drain(relay: Relay, may_go_on: Callable[[], bool], *, retry_all: bool = False) -> bool:
@@ -19,7 +20,7 @@ def drain(relay: Relay, may_go_on: Callable[[], bool], *, retry_all: bool = Fals
     total = sum(map(len, rows.values()))
     numbers = [subject for subject in rows if isinstance(subject, ClassNumber)]
     named = {subject for subject in rows if isinstance(subject, Key)} | relay.source.keys_by_class_number(numbers)
-    keys = sorted(named | store.due(ledger, ROWS_PER_READ, everything=retry_all))
+    keys = sorted(named | store.due(ledger, ROWS_PER_READ if retry_all else _RETRIES_PER_TURN, everything=retry_all))
     relay.survey([key for key in keys if relay.settings.covers_term(key.term)])
     acknowledged = 0
     for start in range(0, len(keys), size := relay.target.batch_size):

@@ -21,6 +21,7 @@ from campussync.flows.sections.settings import SectionsSettings
 
 NAME = "PeopleSoft"
 _AUDIT = "ps_audit_ad_astra7"
+_READS_TO_SORT = 20  # Each read sorts the whole table, which beyond this costs PeopleSoft more than it saves.
 _GRANTS: tuple[tuple[Privilege, str], ...] = (
     *(("SELECT", _AUDIT), ("UPDATE", _AUDIT), ("DELETE", _AUDIT)),
     *(("SELECT", table) for table in ("ps_class_tbl", "ps_class_mtg_pat", "ps_class_instr", "ps_sctn_cmbnd")),
@@ -70,8 +71,11 @@ class PeopleSoft:
     @_explained()
     def read_audit(self, limit: int) -> dict[Subject, list[Handle]]:
         """Waiting rows, with repeats collapsed. Their action is of no interest: K and N name a key each."""
+        # Of a log that takes several reads, each would otherwise name most of the sections again.
+        is_worth_sorting = limit < self.count_audit(limit * _READS_TO_SORT) < limit * _READS_TO_SORT
+        log = replace(self._log, order="class_nbr") if is_worth_sorting else self._log
         by_text = defaultdict(list)
-        for handle, [text] in self.source.read_log(self._log, limit):
+        for handle, [text] in self.source.read_log(log, limit):
             by_text[text].append(handle)
         by_subject: dict[Subject, list[Handle]] = defaultdict(list)
         for text, handles in by_text.items():

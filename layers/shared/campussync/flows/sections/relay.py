@@ -41,8 +41,9 @@ class Relay:
             return
         deleted, emptied = frozenset[Key](), frozenset[Key]()
         for start in range(0, len(keys), _KEYS_PER_SURVEY):
-            held = self.target.holdings.of(keys[start : start + _KEYS_PER_SURVEY])
-            lost = rules.losses(self.source.outlines(list(held)), held, self.settings)
+            current = self.source.outlines(part := keys[start : start + _KEYS_PER_SURVEY])
+            held = self.target.holdings.of([key for key in part if rules.may_be_lost(current.get(key), self.settings)])
+            lost = rules.losses(current, held, self.settings)
             deleted, emptied = deleted | lost.deleted, emptied | lost.emptied
         self._check(Losses(deleted, emptied))
 
@@ -126,7 +127,7 @@ class Relay:
             "upserted": len(written.upserted),
             "deleted": len(written.deleted),
             "unchanged": len(batch.sections.keys() - written.upserted - written.rejected.keys() - self._seen),
-            "parked": len(rejected.keys() - self._seen),
+            "parked": len(set(rejected) - self._seen),
             "emptied": len(lost.emptied),
         }
         runs.add_counts(self.step.ledger, self.step.run.id, counts)

@@ -58,6 +58,11 @@ def losses(current: Mapping[Key, Outline], held: Mapping[Key, Holding], settings
     return Losses(frozenset(deleted), frozenset(emptied))
 
 
+def may_be_lost(now: Outline | None, settings: SectionsSettings) -> bool:
+    """Whether `losses` could count this section, whatever the target holds."""
+    return now is None or not (settings.covers_campus(now.campus) and now.has_meetings)
+
+
 def plan(
     current: Mapping[Key, Section], held: Mapping[Key, Holding], settings: SectionsSettings
 ) -> tuple[Batch, Losses]:

@@ -51,6 +51,7 @@ def park(ledger: Connection, run_id: str, batch: Batch, rejected: Mapping[Key, R
 
 
 def due(ledger: Connection, limit: int, *, everything: bool = False) -> set[Key]:
+    """The partners of unfinished writes, and up to `limit` parked sections."""
     return {Key.from_id(row[0]) for row in ledger.execute(SQL["due"], {"limit": limit, "everything": everything})}
 
 

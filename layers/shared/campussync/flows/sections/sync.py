@@ -1,6 +1,7 @@
 """The runs that a person starts: `sync` empties the audit table, and `resync` reconciles a whole term."""
 
 import time
+from bisect import bisect
 from collections.abc import Callable
 
 from campussync.core import runs, steps
@@ -38,22 +39,25 @@ def resync(step: Step) -> Outcome:
     if not step.settings(SectionsSettings).covers_term(term):
         raise Halt(f"Term {term} is not among the `terms` of the configuration.")
 
+    everything: list[Key] = []
+
     def turn(relay: Relay) -> bool:
-        everything = sorted(relay.source.keys_in_term(term) | relay.target.holdings.keys_in_term(term))
+        is_first = not everything
+        if is_first:  # A section that comes later has an audit row.
+            everything.extend(sorted(relay.source.keys_in_term(term) | relay.target.holdings.keys_in_term(term)))
         if not (everything or step.checkpoint or term in terms.missing(step.ledger)):
             raise Halt(f"Neither PeopleSoft nor the target has a section in term {term}. Check the code.")
-        reached = Key(*step.checkpoint) if step.checkpoint else None
-        keys = [key for key in everything if reached is None or key > reached]
-        relay.survey(keys)
+        done = bisect(everything, Key(*step.checkpoint)) if step.checkpoint else 0
+        if is_first:
+            relay.survey(everything[done:])
         ends = time.monotonic() + _TURN_SECONDS
-        for start in range(0, len(keys), size := relay.target.batch_size):
-            if start and relay.lease and time.monotonic() > ends:
+        for start in range(done, len(everything), size := relay.target.batch_size):
+            if start > done and relay.lease and time.monotonic() > ends:
                 return True
-            batch = keys[start : start + size]
+            batch = everything[start : start + size]
             relay.carry(batch, reconcile=True)
             step.save(batch[-1])
-            done = len(everything) - len(keys) + start + len(batch)
-            runs.set_progress(step.ledger, step.run.id, done=done, total=len(everything))
+            runs.set_progress(step.ledger, step.run.id, done=start + len(batch), total=len(everything))
         if relay.lease:
             terms.note_resynced(step.ledger, relay.target.holdings, term)
         return False

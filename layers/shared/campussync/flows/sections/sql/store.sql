@@ -17,7 +17,10 @@ SET cause = excluded.cause, detail = excluded.detail, label = excluded.label, cl
 RETURNING id, attempts;
 
 -- name: due
-SELECT id FROM section_debts WHERE due_at <= now() OR %(everything)s ORDER BY due_at LIMIT %(limit)s;
+SELECT id FROM section_debts WHERE cause IS NULL
+UNION ALL
+(SELECT id FROM section_debts WHERE cause IS NOT NULL AND (due_at <= now() OR %(everything)s)
+ ORDER BY due_at, id LIMIT %(limit)s);
 
 -- name: parked
 SELECT id, label AS section, class_number AS "classNumber", cause, detail, attempts, since, due_at AS "nextTryAt",

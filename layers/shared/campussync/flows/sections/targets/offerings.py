@@ -15,6 +15,8 @@ from campussync.flows.sections import rules
 from campussync.flows.sections.models import Key, Meeting, Section
 from campussync.flows.sections.settings import UniTimeSettings
 
+LARGEST_COMBINATION = 300
+"""UniTime wants each class to list all of its partners, so the document grows with the square of this."""
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FACILITY = re.compile(r"(.+?)[ _-]+([^ _-]+)|([A-Za-z]+)(\d.*)")
 
@@ -65,13 +67,21 @@ def group(sections: Mapping[Key, Section], settings: UniTimeSettings) -> dict[Pl
 
 
 def build(places: Mapping[Place, Mapping[Key, Section]], settings: UniTimeSettings) -> dict[Place, Offering]:
+    """It leaves out any offering with a class in too large a combination."""
     combined = defaultdict(list)
     for place, sections in places.items():
         for key, section in sections.items():
             if section.cross_list and section.status != rules.CANCELLED:
                 combined[place.session, section.cross_list].append(key)
-    partners = {key: sorted(set(keys) - {key}) for keys in combined.values() for key in keys}
-    return {place: _offering(place, sections, partners, settings) for place, sections in places.items()}
+    combination_of: dict[Key, list[str]] = {}
+    for keys in combined.values():
+        ids = [key.id for key in sorted(keys)]
+        combination_of |= dict.fromkeys(keys, ids)
+    return {
+        place: _offering(place, sections, combination_of, settings)
+        for place, sections in places.items()
+        if all(len(combination_of.get(key, ())) <= LARGEST_COMBINATION for key in sections)
+    }
 
 
 def deletion(place: Place) -> Offering:
@@ -90,7 +100,7 @@ def document(session: Session, offerings: Iterable[Offering]) -> bytes:
 
 
 def _offering(
-    place: Place, sections: Mapping[Key, Section], partners: Mapping[Key, list[Key]], settings: UniTimeSettings
+    place: Place, sections: Mapping[Key, Section], combination_of: Mapping[Key, list[str]], settings: UniTimeSettings
 ) -> Offering:
     by_type = defaultdict(list)
     for section in sections.values():
@@ -106,8 +116,10 @@ def _offering(
     digests, rooms = {}, {}
     for key, section in sections.items():
         class_ = _class(config, key, section, settings)
-        for partner in partners.get(key, ()):
-            _element(class_, "meetsWith", id=partner.id)
+        own_id = key.id
+        for partner in combination_of.get(key, ()):
+            if partner != own_id:
+                _element(class_, "meetsWith", id=partner)
         digests[key] = sha256(etree.tostring(course) + etree.tostring(class_)).hexdigest()[:32]
         rooms[key] = {" ".join(_room(meeting.room, settings)) for meeting in _timed(section) if meeting.room}
     return Offering(element, digests, rooms)

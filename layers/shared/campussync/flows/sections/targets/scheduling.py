@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from math import ceil
 from typing import Any, NamedTuple
 
 import psycopg
@@ -20,6 +21,7 @@ SQL = load_queries(__file__, "scheduling")
 
 # SQLSTATE classes. Any other may be a trigger's objection, as a trigger can choose its own code.
 _NOT_ABOUT_A_ROW = ("0A", "25", "3F", "42", "XX")
+_PARTS = 8  # Against halving, it costs a few more attempts to find one refusal, and saves half when there are many.
 _DESCRIPTION = (
     *("class_number", "subject", "catalog_number", "title"),
     *("component", "status", "capacity", "campus", "location"),
@@ -81,7 +83,7 @@ class _Holdings(Holdings):
 
 
 class SchedulingDatabase:
-    batch_size = 5000
+    batch_size = 2000
     takes_whole_courses = False
 
     @_explained()
@@ -154,7 +156,7 @@ class SchedulingDatabase:
         return [id_ for [id_] in self._connection.execute(statement, parameters, prepare=False).fetchall()]
 
     def _isolate_rejections(self, batch: Batch, attempt: Callable[[list[Key]], set[Key]]) -> Written:
-        """Halve a part that the database refuses, until each refusal belongs to one section."""
+        """Divide a part that the database refuses, until each refusal belongs to one section."""
         written = Written()
 
         def refusal(keys: list[Key]) -> Rejection | None:
@@ -164,8 +166,8 @@ class SchedulingDatabase:
                 if not keys or failures.is_passing(error) or (error.sqlstate or "XX").startswith(_NOT_ABOUT_A_ROW):
                     raise
                 return _rejection(error)
-            written.deleted |= changed & batch.deletions.keys()
-            written.upserted |= changed - batch.deletions.keys()
+            for key in changed:
+                (written.deleted if key in batch.deletions else written.upserted).add(key)
             for key in keys:
                 written.rejected.pop(key, None)
             return None
@@ -175,10 +177,11 @@ class SchedulingDatabase:
             if not (why := refusal(keys := parts.pop())):
                 continue
             if len(keys) > 1:
-                parts += [keys[len(keys) // 2 :], keys[: len(keys) // 2]]
+                size = ceil(len(keys) / _PARTS)
+                parts += reversed([keys[start : start + size] for start in range(0, len(keys), size)])
             else:
                 written.rejected[keys[0]] = why
-        # Halving may have parted sections that swap rooms, and that are accepted only together.
+        # Dividing may have parted sections that swap rooms, and that are accepted only together.
         for keys in self._trading_rooms(batch, written.rejected.keys() & batch.sections.keys()):
             refusal(keys)
         return written

@@ -31,6 +31,10 @@ _SHARED = Rejection(
     "Its UniTime offering also has classes of a campus outside the filter.",
     "Sending the offering without them would delete them. Add that campus to `campuses`.",
 )
+_TOO_MANY = Rejection(
+    f"Its UniTime offering has a class in a combination of more than {offerings.LARGEST_COMBINATION} sections.",
+    "Divide the combination in PeopleSoft.",
+)
 
 
 class _Sent(NamedTuple):
@@ -104,7 +108,9 @@ class UniTime:
     def _remembered(self, keys: Iterable[Key], places: Iterable[Place]) -> list[_Sent]:
         """Every class of these offerings, and of those that hold these sections."""
         wanted = {"ids": ids_as_json(keys), "places": _as_json(places)}
-        rows = self._ledger.execute(SQL["rows"], wanted, prepare=False)
+        with self._ledger.transaction():
+            self._ledger.execute("SET LOCAL jit = off")  # Compiling would take far longer than running it.
+            rows = self._ledger.execute(SQL["rows"], wanted, prepare=False)
         return [_Sent(Key.from_id(section_id), Place(*place), *rest) for section_id, place, *rest in rows]
 
     def _changes(self, batch: Batch, reconcile: bool) -> list[_Change]:
@@ -124,6 +130,9 @@ class UniTime:
                 change.rejected = dict.fromkeys(change.changed & ours, _SHARED)
                 change.before = {key: digest for key, digest in change.before.items() if key in ours}
                 changes += [change] if change.rejected else []
+            elif change.sections and place not in built:
+                change.reject(_TOO_MANY)
+                changes.append(change)
             elif reconcile or change.changed:
                 changes.append(change)
         return changes
@@ -133,7 +142,7 @@ class UniTime:
         started, timeout = time.monotonic(), self._settings.timeout
         # No fence can stop a request. Instead, no one else writes until this one is answered or long dead.
         with self._fenced(lease, in_flight=2 * timeout):
-            self._execute("doubt", places=_as_json(change.place for change in changes))
+            self._execute("doubt", **_classes_of(changes))
             self._execute("add", rows=_mirror_rows(changes))
         if time.monotonic() - started > timeout:
             raise LeaseLost("The worker stalled for so long that another may be writing to UniTime.")
@@ -145,7 +154,7 @@ class UniTime:
             raise
         loaded = [change for change in changes if change.is_loaded]
         with self._fenced(lease):
-            self._execute("remove", places=_as_json(change.place for change in loaded))
+            self._execute("remove", **_classes_of(loaded))
             self._execute("add", rows=_mirror_rows(loaded))
 
     @contextmanager
@@ -209,6 +218,11 @@ def _outcome(batch: Batch, changes: list[_Change]) -> Written:
 
 def _as_json(places: Iterable[Place]) -> str:
     return to_json([{"offering": place} for place in places]).decode()
+
+
+def _classes_of(changes: list[_Change]) -> dict[str, str]:
+    keys = (key for change in changes for key in (*change.before, *change.sections))
+    return {"ids": ids_as_json(keys), "places": _as_json(change.place for change in changes)}
 
 
 def _mirror_rows(changes: Iterable[_Change]) -> str:

@@ -81,10 +81,11 @@ class Server:
         return _json([{"transferId": transfer_id, **transcript} for transfer_id, transcript in held])
 
     async def replace_transfers(self, request: web.Request) -> web.Response:
-        """Start afresh with `count` invented transfers of `college`, and any `records` as given."""
+        """Start afresh with `count` invented transfers of `college`, each with `fields`, and any `records` as given."""
         wanted = await request.json()
         self.world.change("reset")
-        self.world.change("invent", wanted.get("college", "001"), wanted.get("count", 0), wanted.get("prefix", ""))
+        invention = {"college": "001", "count": 0, "prefix": "", "fields": {}}
+        self.world.change("invent", *(wanted.get(name, usual) for name, usual in invention.items()))
         self.world.change("add", wanted.get("records", []))
         self._matching.cache_clear()
         return _json({})

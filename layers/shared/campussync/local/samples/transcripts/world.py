@@ -65,8 +65,8 @@ class World:
         self.received: defaultdict[str, list[tuple[str, Record]]] = defaultdict(list)
         self.keys_seen: set[str] = set()
 
-    def apply_invent(self, college: str, count: int, prefix: str) -> None:
-        self.apply_add(invent(college, count, prefix))
+    def apply_invent(self, college: str, count: int, prefix: str, fields: Record | None = None) -> None:
+        self.apply_add([record | (fields or {}) for record in invent(college, count, prefix)])
 
     def apply_add(self, records: list[Record]) -> None:
         self.transfers += records

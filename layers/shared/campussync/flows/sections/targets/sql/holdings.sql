@@ -7,7 +7,9 @@ SELECT DISTINCT term, subject, catalog_number
 FROM {held} WHERE id = ANY (ARRAY(SELECT json_array_elements_text(%(ids)s::json)));
 
 -- name: in_cross_lists
-SELECT id FROM {held} WHERE cross_list = ANY (%(ids)s) AND id ~ %(ours)s;
+-- OFFSET 0 keeps it to lookups by index while a first load outruns the statistics.
+SELECT id FROM unnest(%(ids)s::text[]) AS wanted,
+LATERAL (SELECT id FROM {held} WHERE cross_list = wanted OFFSET 0) AS partner WHERE id ~ %(ours)s;
 
 -- name: in_courses
 SELECT id FROM {held}
