@@ -121,7 +121,7 @@ def history(stack, scale):
 
     command("show old-42", 2)
     command("show S42", 5)
-    command("show --unknown", 1 + min(count // 100, 10_000))
+    command("show --unknown", 1 + count // 100)
     command("disclosures --student S42", 5)
     command("disclosures --college 231", 1 + count // 2)
     command("disclosures", 1 + count)

@@ -73,7 +73,8 @@ class Driver:
 
     def _keep(self, statement, parameters=(), **options):
         self.sent[statement] = set(parameters)
-        self.cursor.fetchall.return_value = DICTIONARY.get(statement, [])
+        is_count = statement.startswith("SELECT COUNT(*) FROM")
+        self.cursor.fetchall.return_value = DICTIONARY.get(statement, [(0,)] if is_count else [])
 
 
 def each(*calls):

@@ -1,11 +1,19 @@
 """/transcriptTransfer through API Gateway."""
 
+import json
+from types import SimpleNamespace
+from urllib.parse import urlencode
+
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from campussync.api import transcripts as routes
+from campussync.core import configuration, executions
 from campussync.local.samples import issuer
 from tests.support.stack import eventually
+from tests.support.transcripts import TABLE
+from tests.transcripts.conftest import WINDOW
 
 ALL_SCOPES = issuer.TRANSCRIPT_SCOPES
 
@@ -43,6 +51,35 @@ def test_a_longer_run_answers_202_and_its_location_ends_with_the_same_body(api, 
     eventually(lambda: api(url=location).status_code == 200)
     assert api(url=location).json()["numberOfProcessedRecords"] == 3
     assert api(url=f"{location}0").status_code == 404
+
+
+def test_a_run_that_outlasts_the_gateway_answers_202_in_time(ledger, monkeypatch):
+    """The route runs in this process, with a run that never ends and a clock that only its sleeping moves."""
+    slept = []
+    monkeypatch.setattr(
+        "campussync.operations.runs.time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append)
+    )
+    monkeypatch.setattr(executions, "start", executions.open_run)
+    monkeypatch.setattr(executions, "status", lambda run: "RUNNING")
+    monkeypatch.setenv("CAMPUSSYNC_API_URL", "https://example.edu/v1")
+    configuration.store(ledger, configuration.Configuration({"transcripts": TABLE}, {}), "test")
+    claims = {"client_id": "north", "exp": 1, "scope": ALL_SCOPES}
+    context = {"stage": "$default", "http": {"method": "POST"}, "authorizer": {"jwt": {"claims": claims}}}
+    event = {
+        "rawPath": "/transcriptTransfer",
+        "rawQueryString": urlencode(WINDOW),
+        "headers": {},
+        "requestContext": context,
+    }
+    reply = routes.app.resolve(event, SimpleNamespace(get_remaining_time_in_millis=lambda: 29_000))
+    body = json.loads(reply["body"])
+    assert (reply["statusCode"], body["status"], round(sum(slept))) == (202, "running", 25)
+    assert reply["headers"]["Location"] == f"https://example.edu/v1/transcriptTransfer/runs/{body['runId']}"
+
+
+def test_parameters_may_be_spelled_as_people_type_them(api):
+    typed = {"teachingSchoolMISCode": " 1", "afterDate": "12/31/2017", "beforeDate": None, "beforedate": "15 Jun 2018"}
+    assert api(**typed, dryRun="TRUE").json()["counts"]["delivered"] == 3
 
 
 @pytest.mark.parametrize(
@@ -84,13 +121,16 @@ def test_a_client_is_kept_to_its_colleges(api, transcripts):
     ("name", "value"),
     [
         ("teachingSchoolMISCode", None),
-        ("teachingSchoolMISCode", "1"),
+        ("teachingSchoolMISCode", "0001"),
         ("teachingSchoolMISCode", ["001", "002"]),
         ("afterDate", "01/02/2018"),
         ("afterDate", "2019-01-01"),
         ("beforeDate", "2018-02-30"),
         ("beforeDate", ""),
-        ("beforedate", "2018-01-01"),
+        ("beforeDate", "2018-06-15T12:00:00"),
+        ("beforeDate", "2018-06-15\0"),
+        ("untilDate", "2018-01-01"),
+        ("dryRun", "perhaps"),
     ],
 )
 def test_a_bad_parameter_is_400_and_named(api, name, value):

@@ -48,7 +48,7 @@ def test_an_outcome_in_doubt_is_held_in_every_run_until_resolved(transcripts):
     resolve = ("transcripts", "resolve", "--reason", "asked the registrar")
     assert stack.cli(*resolve, transcripts.id(7), transcripts.id(8), "--not-delivered").returncode == 2
     assert stack.cli(*resolve, transcripts.id(7), "--not-delivered").returncode == 0
-    assert "Resolved 6" in stack.cli(*resolve, "--run", second["runId"], "--delivered").stdout
+    assert "Resolved 6" in stack.cli(*resolve, "--run", second["runId"].upper(), "--delivered").stdout
     third = transcripts.send()
     assert (third["status"], third["counts"]["delivered"]) == ("succeeded", 1)
     transcripts.assert_each_arrived_once(20)
@@ -95,6 +95,30 @@ def test_a_bad_record_fails_alone_with_its_reason_and_a_rerun_retries_it(transcr
     }
     transcripts.faults()
     assert transcripts.send()["counts"]["delivered"] == 1
+
+
+def test_an_id_that_stands_for_two_transfers_is_never_skipped_in_silence(transcripts):
+    record = transcripts.record
+    transcripts.behave(ignores_filters=True, max_size=4)
+    twins = [record(1), record(1, cccid="B"), record(2), record(3), record(2, homeSchoolMISCode="231")]
+    transcripts.offer(records=[*twins, record(3, cccid="C", teachingSchoolMISCode="002")])
+    transcripts.faults({"call": "report", "status": 404})
+    counts = transcripts.send()["counts"]
+    assert (counts["failed"], counts["outOfScope"], transcripts.copies()) == (2, 1, {transcripts.id(3): 1})
+
+    transcripts.faults()
+    transcripts.offer(records=[record(3, cccid="C")])
+    [problem] = transcripts.stack.call("runs.show", runId=transcripts.send()["runId"])["problems"]
+    assert "another student" in problem["cause"]
+    assert transcripts.traffic()["calls"] == {"list": 1}
+
+
+def test_odd_ids_and_fields_arrive_and_are_reported_under_the_same_id(transcripts):
+    names = ["a/b", "a%2Fb", "a b?c#d", "../x", "'\"<&>;", "\N{LATIN SMALL LETTER E WITH ACUTE}+{id}\\"]
+    transcripts.offer(records=[transcripts.record(name, note="\0\r\n\N{GRINNING FACE}") for name in names])
+    assert transcripts.send()["status"] == "succeeded"
+    assert transcripts.statuses() == {transcripts.id(name): "SENT" for name in names}
+    transcripts.assert_each_arrived_once(len(names))
 
 
 def test_max_in_flight_holds_over_the_whole_run(transcripts):

@@ -14,15 +14,17 @@ def test_send_prints_the_report_alone_and_exits_by_its_status(transcripts):
     transcripts.offer(records=[transcripts.record("x", homeSchoolMISCode="999")])
     assert transcripts.stack.cli(*SEND).returncode == 1
     refused = transcripts.stack.cli(*SEND[:-1], "15 June")
-    assert (refused.returncode, refused.stderr) == (2, "campussync: beforeDate: must be a date written YYYY-MM-DD\n")
+    assert (refused.returncode, refused.stderr.startswith("campussync: beforeDate: must be a date")) == (2, True)
 
 
 def test_show_accounts_for_each_of_a_students_transfers(transcripts):
-    student = f"S{transcripts.prefix}"
+    student = f"S{transcripts.prefix}".upper()
     fields = [{}, {"status": "SENT"}, {"homeSchoolMISCode": "999"}, {"homeSchoolMISCode": None}]
     transcripts.offer(records=[transcripts.record(n, cccid=student, **more) for n, more in enumerate(fields)])
     transcripts.send()
-    shown = json.loads(transcripts.stack.cli("transcripts", "show", "--student", student, "--json").stdout)
+    shown = json.loads(
+        transcripts.stack.cli("transcripts", "show", "--student", f" {student.lower()}", "--json").stdout
+    )
     assert [row["state"] for row in shown] == ["delivered", "skipped", "failed", "failed"]
     assert "invalidSchoolCode" in transcripts.stack.cli("transcripts", "show", transcripts.id(2)).stdout
     [hit] = transcripts.stack.call("transcripts.search", text=transcripts.id(2))
@@ -38,6 +40,8 @@ def test_disclosures_are_csv_that_a_spreadsheet_will_not_run(transcripts):
     rows = list(csv.DictReader(exported.splitlines()))
     assert [(row["cccid"], row["homeSchoolMISCode"], row["runId"]) for row in rows] == [(f"'{student}", "111", run)] * 3
     assert rows[0]["requestedBy"] == transcripts.stack.client.actor
+    as_json = transcripts.stack.cli("transcripts", "disclosures", "--student", student, "--json").stdout
+    assert [row["cccid"] for row in json.loads(as_json)] == [student] * 3
 
     first = transcripts.stack.call("transcripts.disclosures", student=student, limit=2)
     rest = transcripts.stack.call("transcripts.disclosures", student=student, limit=2, **first["next"])
@@ -46,11 +50,12 @@ def test_disclosures_are_csv_that_a_spreadsheet_will_not_run(transcripts):
 
 def test_the_machine_takes_typed_input_and_names_a_bad_field(transcripts):
     transcripts.offer(2)
-    good = transcripts.stack.execute_by_hand("transcripts", {"Comment": "by hand", **transcripts.window})
+    typed = transcripts.window | {"teachingSchoolMISCode": 1, "afterDate": 20171231}
+    good = transcripts.stack.execute_by_hand("transcripts", {"Comment": "by hand", **typed})
     assert json.loads(good["output"])["counts"]["delivered"] == 2
-    bad = transcripts.stack.execute_by_hand("transcripts", transcripts.window | {"teachingSchoolMISCode": 1})
+    bad = transcripts.stack.execute_by_hand("transcripts", transcripts.window | {"teachingSchoolMISCode": 1.5})
     assert bad["status"] == "FAILED"
-    assert bad["cause"].startswith("teachingSchoolMISCode: must be a string")
+    assert bad["cause"].startswith("teachingSchoolMISCode: must be a code")
 
 
 def test_no_student_or_secret_reaches_logs_or_history(transcripts):

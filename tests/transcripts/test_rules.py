@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from campussync.core.errors import Halt
 from campussync.core.http import Reply
+from campussync.flows.transcripts import spellings
 from campussync.flows.transcripts.lanes import Lanes
 from campussync.flows.transcripts.models import Job, Result, SendArguments
 from campussync.flows.transcripts.rules import classify, interpret
@@ -28,7 +29,18 @@ ZONE = ZoneInfo("America/Los_Angeles")
 
 
 @pytest.mark.parametrize(
-    "day", ["2018-06-15", "2018-06-15 23:00:00", "2018-06-16T03:00:00Z", [2018, 6, 15], 1529100000000]
+    "day",
+    [
+        "2018-06-15",
+        "2018-06-15 23:00:00",
+        "2018-06-16T03:00:00Z",
+        [2018, 6, 15],
+        1529100000000,
+        1529100000.5,
+        20180615,
+        "6/15/2018",
+        "15-JUN-2018",
+    ],
 )
 def test_a_date_is_the_colleges_calendar_date(day):
     listed = classify(RECORD | {"transferDate": day}, WINDOW, SETTINGS, ZONE)
@@ -39,6 +51,27 @@ def test_a_date_is_the_colleges_calendar_date(day):
 def test_a_faulty_record_fails_and_names_its_field(change):
     listed = classify(RECORD | change, WINDOW, SETTINGS, ZONE)
     assert (listed.outcome, listed.cause) == ("failed", f"The record has no valid {next(iter(change))}.")
+
+
+@pytest.mark.parametrize(
+    "row", [None, 7, "text", [RECORD], {}, {key: {} for key in RECORD}, dict.fromkeys(RECORD, 1e300)]
+)
+def test_a_row_that_is_no_record_fails_alone(row):
+    assert classify(row, WINDOW, SETTINGS, ZONE).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [" 2018-6-15 ", "2018/06/15", "15.06.2018", "June 15, 2018", "15-jun-2018", "2018-06-15T00:00:00", "20180615"],
+)
+def test_a_typed_date_may_have_any_clear_spelling(typed):
+    assert spellings.day(typed) == date(2018, 6, 15)
+
+
+@pytest.mark.parametrize("typed", ["01/02/2018", "6/15/18", "2018-02-30", "2018-06", "2018-06-15T00:00Z", 43266, True])
+def test_any_other_date_is_refused_with_the_way_to_write_it(typed):
+    with pytest.raises(ValueError, match="YYYY-MM-DD"):
+        spellings.day(typed)
 
 
 def test_field_names_are_configurable_and_other_fields_pass_through():
@@ -55,6 +88,8 @@ def test_field_names_are_configurable_and_other_fields_pass_through():
         (204, b"", "accepted"),
         (200, b"<html>Log in</html>", "in doubt"),
         (200, b'{"code": "studentNotFound", "message": "No."}', "in doubt"),
+        (200, b'{"error": "No such student."}', "in doubt"),
+        (200, b'{"success": false}', "in doubt"),
         (200, b'{"status": "FAILED"}', "rejected"),
         (302, b"", "in doubt"),
         (400, b'{"code": "sisQueryError"}', "turned away"),

@@ -87,7 +87,7 @@ def _require_college(connection: Connection, client: str, college: str) -> None:
 
 
 def _prefers_not_to_wait() -> bool:
-    return "respond-async" in app.current_event.headers.get("prefer", "")
+    return "respond-async" in app.current_event.headers.get("prefer", "").lower()
 
 
 def _report(run: Run) -> Response[Any]:

@@ -1,8 +1,13 @@
 """`campussync transcripts`"""
 
 import csv
+import json
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +21,7 @@ from campussync.core.spreadsheet import safe_cell
 app = group("Send a teaching college's transcripts to each student's home college.")
 
 Student = Annotated[str | None, typer.Option(metavar="CCCID", help="Only this student's.")]
+_MOST_SHOWN = 100_000
 _DISCLOSURE_COLUMNS = (
     "transferId",
     "cccid",
@@ -62,7 +68,9 @@ def show(
     if unknown == bool(key or transfer or student):
         raise BadInput("Give a transfer id, a CCCID or --unknown.")
     if unknown:
-        found = Stack(stack).call("transcripts.unknown")
+        found = Stack(stack).call("transcripts.unknown", limit=_MOST_SHOWN)
+        if len(found) == _MOST_SHOWN:
+            output.note(f"These are the first {_MOST_SHOWN:,}. `campussync status` counts them all.")
     elif not (found := Stack(stack).call("transcripts.show", transfer=transfer or key, student=student or key)):
         raise NotFound("No run has listed such a transfer.")
     if as_json:
@@ -112,20 +120,26 @@ def disclosures(
     Example: campussync transcripts disclosures --student AAA0042 > disclosures.csv
     """
     target, filters = Stack(stack), {"student": student, "college": college, "after": after, "before": before}
-    rows = _rows_from(target.call("transcripts.disclosures", **filters), target, filters)
-    if as_json:
-        output.print_json(list(rows))
+    rows = chain.from_iterable(_pages(target, filters, target.call("transcripts.disclosures", **filters)))
+    if as_json:  # A row at a time, as there may be millions.
+        sys.stdout.write("[")
+        sys.stdout.writelines(("," if number else "") + json.dumps(row) for number, row in enumerate(rows))
+        sys.stdout.write("]\n")
         return
+    cells, cell = itemgetter(*_DISCLOSURE_COLUMNS), lru_cache(maxsize=1024)(safe_cell)
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
     writer.writerow(_DISCLOSURE_COLUMNS)
-    writer.writerows([safe_cell(row[column]) for column in _DISCLOSURE_COLUMNS] for row in rows)
+    writer.writerows(map(cell, cells(row)) for row in rows)
 
 
-def _rows_from(page: dict[str, Any], stack: Stack, filters: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield from page["rows"]
-    while page["next"]:
-        page = stack.call("transcripts.disclosures", **filters, **page["next"])
-        yield from page["rows"]
+def _pages(stack: Stack, filters: dict[str, Any], page: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
+    """This page and those after it. Each is fetched while the one before is printed."""
+    with ThreadPoolExecutor(1) as pool:
+        while page["next"]:
+            following = pool.submit(stack.call, "transcripts.disclosures", **filters, **page["next"])
+            yield page["rows"]
+            page = following.result()
+    yield page["rows"]
 
 
 @app.command()

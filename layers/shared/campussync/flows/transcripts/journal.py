@@ -26,7 +26,7 @@ class Journal:
         self._items = Items(step.ledger, step.run.id)
         self._changes: dict[str, dict[str, Any]] = {}
         self._counted: set[int] = set()
-        self._constants = {
+        self._constants: dict[str, Any] = {
             "college": college,
             "run_id": step.run.id,
             "requested_by": step.run.requested_by,
@@ -37,7 +37,7 @@ class Journal:
         }
 
     def load(self, first: int, last: int) -> list[Job]:
-        self._items.triage(first, last, resend_unknown=bool(self._constants["resend"]))
+        self._items.triage(self._constants["college"], first, last, resend_unknown=self._constants["resend"])
         jobs = self._items.jobs_due(first, last)
         self._counted.update(job.position for job in jobs if job.outcome)
         return jobs

@@ -7,6 +7,7 @@ import asyncio
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from campussync.core import leases, runs, steps
 from campussync.core.errors import Halt
@@ -23,6 +24,7 @@ MAX_ROWS = 5_000_000
 MAX_PASSES = 3
 _MAX_WAITS = 10
 _PAGES_AT_ONCE = 16
+_BYTES_AT_ONCE = 16 * 2**20
 _TIME_FOR_ONE_READ = 240  # Four attempts that each time out, the waits between them, and a token.
 
 
@@ -63,9 +65,10 @@ async def _read(
 ) -> None:
     items, zone = Items(step.ledger, step.run.id), ZoneInfo(step.configuration.site.timezone)
     async with services.connect(settings) as connected:
-        transfers = connected.transfers(window)
+        transfers, at_once = connected.transfers(window), 1
         while not listing.complete and step.seconds_left() > _TIME_FOR_ONE_READ:
-            pages, listing.cursor = await transfers.read(listing.cursor, min(_PAGES_AT_ONCE, settings.max_in_flight))
+            pages, listing.cursor = await transfers.read(listing.cursor, at_once)
+            at_once = min(_PAGES_AT_ONCE, settings.max_in_flight, _BYTES_AT_ONCE // len(to_json(pages[-1].rows)) or 1)
             if max(listing.cursor.total or 0, listing.cursor.rows_read) > MAX_ROWS:
                 raise Halt(f"The Exchange lists more than {MAX_ROWS:,} transfers. Ask for a shorter period.")
             step.check()

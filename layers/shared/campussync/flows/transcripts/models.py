@@ -1,40 +1,26 @@
 """What a run is asked to do, and the units of its work."""
 
-import re
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from campussync.core.models import Arguments
+from campussync.flows.transcripts import spellings
 
 FLOW = "transcripts"
-MIS_CODE = re.compile(r"[A-Z0-9]{3}")
 
-
-def _mis_code(value: Any) -> str:
-    if not (isinstance(value, str) and MIS_CODE.fullmatch(code := value.strip().upper())):
-        raise ValueError('must be a string of three letters or digits, such as "001"')
-    return code
-
-
-def _iso_date(value: Any) -> date:
-    if not (isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value.strip())):
-        raise ValueError("must be a date written YYYY-MM-DD")
-    return date.fromisoformat(value.strip())
-
-
-MisCode = Annotated[str, BeforeValidator(_mis_code)]
-IsoDate = Annotated[date, BeforeValidator(_iso_date)]
+MisCode = Annotated[str, BeforeValidator(spellings.college)]
+Day = Annotated[date, BeforeValidator(spellings.day)]
 
 
 class SendArguments(Arguments):
     """One teaching college's transfers between two dates, both included."""
 
     college: MisCode = Field(alias="teachingSchoolMISCode")
-    after_date: IsoDate
-    before_date: IsoDate
+    after_date: Day
+    before_date: Day
     dry_run: bool = False
 
     @model_validator(mode="after")

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 from shlex import quote
-from typing import Any, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from campussync.core import identities, runs
 from campussync.core.calls import Call, Decision
@@ -14,16 +14,18 @@ from campussync.core.errors import BadInput
 from campussync.core.health import Hit, SearchArguments
 from campussync.core.models import Arguments, Text
 from campussync.flows.transcripts import health, systems
-from campussync.flows.transcripts.models import FLOW, IsoDate, MisCode
+from campussync.flows.transcripts.models import FLOW, Day, MisCode
 from campussync.flows.transcripts.rules import sent_answer
 from campussync.flows.transcripts.settings import TranscriptsSettings
 
 SQL = load_queries(__file__, "operations")
 
+Id = Annotated[Text, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+
 
 class ShowArguments(Arguments):
-    transfer: Text | None = None
-    student: Text | None = None
+    transfer: Id | None = None
+    student: Id | None = None
 
 
 class UnknownArguments(Arguments):
@@ -32,7 +34,7 @@ class UnknownArguments(Arguments):
 
 class ResolveArguments(Decision):
     delivered: bool
-    ids: list[Text] | None = Field(default=None, min_length=1)
+    ids: list[Id] | None = Field(default=None, min_length=1)
     run_id: Text | None = None
     home_college: MisCode | None = None
     all: bool = False
@@ -45,18 +47,25 @@ class ResolveArguments(Decision):
 
 
 class DisclosureArguments(Arguments):
-    student: Text | None = None
+    student: Id | None = None
     college: MisCode | None = None
-    after: IsoDate | None = None
-    before: IsoDate | None = None
+    after: Day | None = None
+    before: Day | None = None
     past_time: datetime | None = None
     past_id: str = ""
     limit: int = Field(default=20_000, ge=1, le=20_000)
 
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.after and self.before and self.after > self.before:
+            raise ValueError("after must not be later than before")
+        return self
+
 
 def show(call: Call, request: ShowArguments) -> list[dict[str, Any]]:
     """Where a transfer, or each of a student's transfers, stands."""
-    return records(call.ledger.execute(SQL["show"], dict(request), prepare=False))
+    wanted = {"transfer": _in_any_case(request.transfer), "student": _in_any_case(request.student)}
+    return records(call.ledger.execute(SQL["show"], wanted, prepare=False))
 
 
 def unknown(call: Call, request: UnknownArguments) -> list[dict[str, Any]]:
@@ -66,15 +75,16 @@ def unknown(call: Call, request: UnknownArguments) -> list[dict[str, Any]]:
 
 def resolve(call: Call, request: ResolveArguments) -> dict[str, int]:
     """Say whether unknown transfers arrived. The next run reports those that did, and sends the others."""
-    if request.run_id:
-        runs.get(call.ledger, request.run_id)
+    which = dict(request) | {"run_id": request.run_id and runs.get(call.ledger, request.run_id).id}
     if request.delivered:
         answer = sent_answer(call.configuration.settings(FLOW, TranscriptsSettings))
         change = {"state": "delivered", "answer": answer, "cause": "An operator confirmed that it arrived."}
     else:
         change = {"state": "failed", "cause": "An operator confirmed that it did not arrive."}
     with call.ledger.transaction():
-        ids = [row[0] for row in call.ledger.execute(SQL["resolve"], {"answer": None, **dict(request), **change})]
+        ids = [
+            row[0] for row in call.ledger.execute(SQL["resolve"], {"answer": None, **which, **change}, prepare=False)
+        ]
         if others := sorted(set(request.ids or ()) - set(ids)):
             raise BadInput(
                 f"Nothing was changed: {len(others)} of those are not unknown.", detail=" ".join(others[:20])
@@ -86,7 +96,8 @@ def resolve(call: Call, request: ResolveArguments) -> dict[str, int]:
 def disclosures(call: Call, request: DisclosureArguments) -> dict[str, Any]:
     """Who received whose transcript, oldest first. Add `next` to the arguments to get the following page."""
     zone = ZoneInfo(call.configuration.site.timezone)
-    rows = records(call.ledger.execute(SQL["disclosures"], dict(request) | {"zone": zone.key}, prepare=False))
+    wanted = dict(request) | {"zone": zone.key, "student": _in_any_case(request.student)}
+    rows = records(call.ledger.execute(SQL["disclosures"], wanted, prepare=False))
     is_full = len(rows) == request.limit
     following = {"pastTime": rows[-1]["sentAt"], "pastId": rows[-1]["transferId"]} if is_full else None
     for row in rows:
@@ -106,6 +117,10 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
 def search(call: Call, request: SearchArguments) -> list[Hit]:
     """Transfers with this id, or of the student with this CCCID."""
     return [_hit(row) for row in show(call, ShowArguments(transfer=request.text, student=request.text))]
+
+
+def _in_any_case(typed: str | None) -> list[str] | None:
+    return list({typed, typed.upper(), typed.lower()}) if typed else None
 
 
 def _hit(row: dict[str, Any]) -> Hit:

@@ -1,5 +1,6 @@
 """What a row of the Exchange's list is, and what eTranscript's reply says about a delivery."""
 
+from contextlib import suppress
 from datetime import date, datetime
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -8,15 +9,17 @@ from zoneinfo import ZoneInfo
 from pydantic_core import to_json
 
 from campussync.core.errors import CredentialsRefused, Halt
-from campussync.flows.transcripts.models import MIS_CODE, Listed, Result, SendArguments
+from campussync.flows.transcripts import spellings
+from campussync.flows.transcripts.models import Listed, Result, SendArguments
 from campussync.flows.transcripts.settings import TranscriptsSettings
 
 if TYPE_CHECKING:
     from campussync.core.http import Reply
 
 MAX_RECORD_BYTES = 2**20
-_FAILED_STATUSES = ("FAILED", "ERROR", "REJECTED")
-_YEAR_1973_IN_MILLISECONDS = 10**11
+_FAILED_STATUSES = ("FAILED", "FAILURE", "ERROR", "REJECTED")
+_COMPLAINTS = ("code", "error", "errors", "errorMessage")
+_YEAR_1973 = 10**8  # In epoch seconds.
 
 
 def classify(row: Any, window: SendArguments, settings: TranscriptsSettings, zone: ZoneInfo) -> Listed:
@@ -29,12 +32,11 @@ def classify(row: Any, window: SendArguments, settings: TranscriptsSettings, zon
     key = transfer_id or f"(no id {sha256(text).hexdigest()[:12]})"
 
     if (teaching and teaching != window.college) or (day and not window.after_date <= day <= window.before_date):
-        return Listed(key, "foreign")
-    already_sent = str(record.get(names.status)).strip().upper() in settings.sent_statuses
+        return Listed(f"(college {teaching}) {key}", "foreign")  # It must not displace a row of ours with its id.
+    if str(record.get(names.status)).strip().upper() in settings.sent_statuses:
+        return Listed(key, None, None, student, home, day, already_sent=True)
     if transfer_id and student and teaching and home and day and len(text) <= MAX_RECORD_BYTES:
-        return Listed(key, None, None, student, home, day, already_sent, text.decode())
-    if already_sent:
-        return Listed(key, None, None, student, home, day, already_sent)
+        return Listed(key, None, None, student, home, day, record=text.decode())
 
     needed = (names.id, names.student, names.teaching_college, names.home_college, names.date)
     lacking = [
@@ -51,22 +53,23 @@ def _identifier(value: Any) -> str | None:
 
 
 def _college(value: Any) -> str | None:
-    code = f"{value:03d}" if type(value) is int else value.strip().upper() if isinstance(value, str) else ""
-    return code if MIS_CODE.fullmatch(code) else None
+    try:
+        return spellings.college(value)
+    except ValueError:
+        return None
 
 
 def _date(value: Any, zone: ZoneInfo) -> date | None:
-    """The college's calendar date, from ISO text or from Jackson's array or epoch milliseconds."""
-    try:
-        if isinstance(value, str):
-            moment = datetime.fromisoformat(value.strip())
-            return (moment.astimezone(zone) if moment.tzinfo else moment).date()
+    """The college's calendar date, from text or from Jackson's array, epoch seconds or epoch milliseconds."""
+    with suppress(ValueError, TypeError, OverflowError, OSError):
         if isinstance(value, list):
             return date(*value[:3])
-        if type(value) is int and value > _YEAR_1973_IN_MILLISECONDS:
-            return datetime.fromtimestamp(value / 1000, zone).date()
-    except (ValueError, TypeError, OverflowError, OSError):
-        pass
+        if type(value) in (int, float) and value > _YEAR_1973:
+            return datetime.fromtimestamp(value / 1000 if value > _YEAR_1973 * 1000 else value, zone).date()
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(str(value).strip())
+            return (moment.astimezone(zone) if moment.tzinfo else moment).date()
+        return spellings.day(value)
     return None
 
 
@@ -80,10 +83,11 @@ def interpret(reply: "Reply", settings: TranscriptsSettings) -> Result:
     fields = body if isinstance(body, dict) else {}
     answer = to_json(fields).decode() if fields else None
     code = "".join(filter(str.isprintable, str(fields.get("code") or "")))[:80]
-    status = str(fields.get("status", "")).upper()
+    status = str(fields.get("status", "")).strip().upper()
 
     if reply.ok and status not in _FAILED_STATUSES:
-        if status in settings.sent_statuses or (fields and not code):
+        complains = any(map(fields.get, _COMPLAINTS)) or fields.get("success") is False
+        if status in settings.sent_statuses or (fields and not complains):
             return Result("accepted", answer=answer)
         if body == {} or not reply.body.strip():
             return Result("accepted", answer=sent_answer(settings))

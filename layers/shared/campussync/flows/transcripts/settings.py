@@ -2,10 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from campussync.core.models import Strict, Text, matching
 from campussync.core.settings import Secret, ServiceUrl
+from campussync.flows.transcripts import spellings
+
+_CollegeOrAll = Annotated[str, BeforeValidator(lambda value: value if value == "*" else spellings.college(value))]
 
 
 class RecordFields(Strict):
@@ -41,9 +44,7 @@ class TranscriptsSettings(Strict):
     status_path: Annotated[str, matching(r"/.*\{id\}.*", "a path such as /{id}/status")] = "/{id}"
 
     legal_basis: Text = "Student's written consent (34 CFR 99.30)"
-    clients: dict[str, list[Annotated[str, matching(r"\*|[A-Z0-9]{3}", 'an MIS code such as "001", or "*"')]]] = Field(
-        default={}
-    )
+    clients: dict[str, list[_CollegeOrAll]] = Field(default={})
     """The colleges that each API client may use. Once any client is listed, the others have none."""
 
     def allows(self, client: str, college: str) -> bool:

@@ -38,8 +38,15 @@ class Items:
         return self.ledger.execute(SQL[name], {"run_id": self.run_id, **values})
 
     def add(self, rows: Iterable[Listed], listing: int, first: int) -> None:
-        distinct = {row.transfer_id: row for row in sorted(rows, key=lambda row: row.already_sent)}
-        self._execute("add_listed", rows=as_json(map(Listed._asdict, distinct.values())), listing=listing, first=first)
+        """One statement cannot write a row twice, so each repeat of an id has a statement of its own."""
+        distinct: dict[str, Listed] = {}
+        repeats = []
+        for row in rows:
+            if distinct.setdefault(row.transfer_id, row) != row:
+                repeats.append([row])
+        for group in (list(distinct.values()), *repeats):
+            self._execute("add_listed", rows=as_json(map(Listed._asdict, group)), listing=listing, first=first)
+            first += len(group)
 
     def count_listed(self, listing: int) -> tuple[int, int]:
         """Distinct rows seen in all passes over the list, and in this one."""
@@ -53,10 +60,11 @@ class Items:
         seconds: float | None = one(self._execute("seconds_until_due"))[0]
         return seconds
 
-    def triage(self, first: int, last: int, *, resend_unknown: bool) -> None:
+    def triage(self, college: str, first: int, last: int, *, resend_unknown: bool) -> None:
         final_states = ["delivered"] if resend_unknown else ["delivered", "unknown"]
         with self.ledger.transaction():
-            self.tally(dict(self._execute("triage", first=first, last=last, final_states=final_states)))
+            decided = self._execute("triage", college=college, first=first, last=last, final_states=final_states)
+            self.tally(dict(decided))
 
     def jobs_due(self, first: int, last: int) -> list[Job]:
         return [Job(*row) for row in self._execute("jobs_due", first=first, last=last).fetchall()]

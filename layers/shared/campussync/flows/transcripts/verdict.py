@@ -14,8 +14,9 @@ def settle(ledger: Connection, run: Run) -> Verdict | None:
         return None
     items = Items(ledger, run.id)
     if items.seconds_until_due() is not None:
-        store.mark_orphans(ledger, SendArguments.model_validate(run.parameters).college, run.id)
-        items.triage(0, store.LAST_POSITION, resend_unknown=False)
+        college = SendArguments.model_validate(run.parameters).college
+        store.mark_orphans(ledger, college, run.id)
+        items.triage(college, 0, store.LAST_POSITION, resend_unknown=False)
         if run.is_dry and not run.stopping_as:
             items.close("delivered", None)
         else:

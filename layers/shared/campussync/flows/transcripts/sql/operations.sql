@@ -3,7 +3,7 @@
 WITH never_sent AS (
     SELECT DISTINCT ON (transfer_id) item.*, runs.parameters ->> 'teachingSchoolMISCode' AS teaching_college
     FROM transcript_items AS item JOIN runs ON runs.id = run_id
-    WHERE (transfer_id = %(transfer)s OR cccid = %(student)s AND cause IS NOT NULL)
+    WHERE (transfer_id = ANY (%(transfer)s) OR cccid = ANY (%(student)s) AND cause IS NOT NULL)
       AND outcome IS DISTINCT FROM 'foreign' AND NOT (runs.parameters -> 'dryRun')::boolean
       AND NOT EXISTS (SELECT FROM transcript_transfers WHERE id = transfer_id)
     ORDER BY transfer_id, runs.started_at DESC
@@ -12,7 +12,7 @@ SELECT id, cccid, teaching_college AS "teachingSchoolMISCode", home_college AS "
        transfer_date AS "transferDate", state, cause, answer::json, reported, sent_at AS "sentAt",
        run_id AS "runId", requested_by AS "requestedBy"
 FROM transcript_transfers
-WHERE id = %(transfer)s OR cccid = %(student)s
+WHERE id = ANY (%(transfer)s) OR cccid = ANY (%(student)s)
 UNION ALL
 SELECT transfer_id, cccid, teaching_college, home_college, transfer_date, coalesce(outcome, 'waiting'), cause,
        NULL, NULL, NULL, run_id, NULL
@@ -43,7 +43,7 @@ SELECT id AS "transferId", cccid, teaching_college AS "teachingSchoolMISCode", h
 FROM transcript_transfers
 WHERE state <> 'failed'
   AND (sent_at, id) > (coalesce(%(past_time)s::timestamptz, '-infinity'), %(past_id)s)
-  AND (%(student)s::text IS NULL OR cccid = %(student)s)
+  AND (%(student)s::text[] IS NULL OR cccid = ANY (%(student)s))
   AND (%(college)s::text IS NULL OR %(college)s IN (teaching_college, home_college))
   AND (%(after)s::date IS NULL OR sent_at >= %(after)s::date::timestamp AT TIME ZONE %(zone)s)
   AND (%(before)s::date IS NULL OR sent_at < (%(before)s::date + 1)::timestamp AT TIME ZONE %(zone)s)

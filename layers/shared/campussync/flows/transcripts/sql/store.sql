@@ -12,7 +12,13 @@ FROM ROWS FROM (json_to_recordset(%(rows)s::json) AS (
     already_sent boolean, record text
 )) WITH ORDINALITY
 ON CONFLICT (transfer_id, run_id) DO UPDATE
-SET listing = excluded.listing, already_sent = item.already_sent OR excluded.already_sent;
+SET listing = excluded.listing, already_sent = item.already_sent OR excluded.already_sent,
+    (outcome, cause, due_at, record) = (
+        SELECT CASE WHEN differs THEN 'failed' ELSE item.outcome END,
+               CASE WHEN differs THEN 'The Exchange lists its id for two students or home colleges.' ELSE item.cause END,
+               CASE WHEN differs THEN NULL ELSE item.due_at END, CASE WHEN differs THEN NULL ELSE item.record END
+        FROM (SELECT (item.cccid, item.home_college) <> (excluded.cccid, excluded.home_college)) AS repeat (differs)
+    );
 
 -- name: count_listed
 SELECT count(*), count(*) FILTER (WHERE listing = %(listing)s) FROM transcript_items WHERE run_id = %(run_id)s;
@@ -39,18 +45,23 @@ WHERE state = 'sending' AND teaching_college = %(college)s AND (%(run_id)s::text
 
 -- name: triage
 -- Decides every record that must not be sent: delivered before, in doubt, or sent according to the Exchange.
+-- If its id was used for another transfer, to skip it would be to lose it.
 WITH decided AS (
     UPDATE transcript_items AS item
     SET (outcome, cause, unreported, due_at, record) = (
-        SELECT CASE WHEN state = 'unknown' THEN 'unknown'
+        SELECT CASE WHEN reused THEN 'failed'
+                    WHEN state = 'unknown' THEN 'unknown'
                     WHEN state = 'delivered' AND known.run_id = item.run_id THEN 'delivered'
                     ELSE 'skipped' END,
-               CASE WHEN state = 'unknown' THEN known.cause
+               CASE WHEN reused THEN 'Its id has already served another student, or another college.'
+                    WHEN state = 'unknown' THEN known.cause
                     WHEN state IS DISTINCT FROM 'delivered' THEN 'The Exchange already shows it as sent.' END,
                owed, CASE WHEN owed THEN now() END, NULL
         FROM (SELECT) AS always
         LEFT JOIN transcript_transfers AS known ON known.id = item.transfer_id,
-        LATERAL (SELECT coalesce(state = 'delivered' AND NOT reported AND NOT item.already_sent, false) AS owed) AS report
+        LATERAL (SELECT NOT item.already_sent AND (known.cccid, known.teaching_college, known.home_college)
+                        <> (item.cccid, %(college)s, item.home_college) AS reused) AS identity,
+        LATERAL (SELECT (state = 'delivered' AND NOT (reported OR item.already_sent OR reused)) IS TRUE AS owed) AS report
     )
     WHERE run_id = %(run_id)s AND position BETWEEN %(first)s AND %(last)s AND outcome IS NULL
       AND (already_sent OR (SELECT state FROM transcript_transfers WHERE id = transfer_id) = ANY (%(final_states)s))

@@ -106,7 +106,7 @@ def application(home: Home) -> web.Application:
     systems.add_routes(
         [
             web.get("/exchange/transcriptTransfers", server.list_transfers),
-            web.put("/exchange/transcriptTransfers/{id}", server.report),
+            web.put("/exchange/transcriptTransfers/{id:[^/]+}", server.report),
             web.post("/etranscript/transcripts", server.deliver),
             web.get("/colleges/{mis}/transcripts", server.college_transcripts),
             web.put("/_transfers", server.replace_transfers),
