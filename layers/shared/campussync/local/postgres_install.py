@@ -66,7 +66,7 @@ def _installation() -> list[list[str]]:
     conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
     if shutil.which("apt-get") and (is_root or (not conda and shutil.which("sudo"))):
         apt = [*([] if is_root else ["sudo"]), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
-        return [[*apt, "update"], [*apt, "install", "--yes", "postgresql"]]
+        return [[*apt, "update"], [*apt, "install", "--yes", "--no-install-recommends", "postgresql"]]
     if conda:
         channel = ["--override-channels", "--channel", "conda-forge"]
         return [[conda, "create", "--yes", "--prefix", str(_CONDA_PREFIX), *channel, f"postgresql>={OLDEST}"]]
