@@ -62,3 +62,9 @@ def test_lanes_follow_shared_keys_and_clusters():
     assert [[record_id for record_id, _ in lane] for lane in lanes] == [[1, 2, 4], [5, 6], [3]]
     assert order.bundles(lanes, 3) == [[lane] for lane in lanes]
     assert order.bundles(lanes, 2) == [lanes[:1], lanes[1:]]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_told_how_to_become_lines(indent):
+    with pytest.raises(BadInput, match="jq -c"):
+        read(json.dumps([add("1.1")], indent=indent))

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import boto3
 import pytest
@@ -74,3 +75,8 @@ def test_a_database_secret_may_be_rds_json():
 )
 def test_a_schedule_goes_to_eventbridge_in_its_own_spelling(typed, sent):
     assert TypeAdapter(ScheduleExpression).validate_python(typed) == sent
+
+
+def test_an_endless_file_is_refused():
+    with pytest.raises(BadInput, match="larger than the limit"):
+        read_document(Path("/dev/zero"))

@@ -14,6 +14,7 @@ from campussync.core.errors import BadInput, NotFound
 app = group("Port queued subject edits into CIS, in order.")
 
 Record = Annotated[int, typer.Argument(metavar="ID", min=1, help="The record's subject_backfill_queue_id.")]
+_LARGEST_FILE = 250 * 2**20
 _LARGEST_UPLOAD = 4 * 2**20  # In base64, it still fits in Lambda's 6 MB.
 
 
@@ -40,13 +41,15 @@ def enqueue(
 
 
 def _packed(file: BinaryIO) -> str:
-    packer, packed = zlib.compressobj(wbits=31), bytearray()
-    while len(packed) <= _LARGEST_UPLOAD and (block := file.read(2**20)):
+    packer, packed, size = zlib.compressobj(wbits=31), bytearray(), 0
+    while len(packed) <= _LARGEST_UPLOAD and size <= _LARGEST_FILE and (block := file.read(2**20)):
         packed += packer.compress(block)
+        size += len(block)
     packed += packer.flush()
-    if len(packed) > _LARGEST_UPLOAD:
+    if len(packed) > _LARGEST_UPLOAD or size > _LARGEST_FILE:
         raise BadInput(
-            "Nothing was queued: the file is over 4 MB when compressed. Split it, and queue the parts in order."
+            "Nothing was queued: the file is over 250 MB, or 4 MB when compressed. "
+            "Split it, and queue the parts in order."
         )
     return base64.b64encode(packed).decode()
 

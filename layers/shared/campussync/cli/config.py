@@ -13,20 +13,21 @@ from campussync.core.errors import BadInput
 
 app = group("Change a stack's configuration.")
 
-MAX_FILE_BYTES = 2**20
+MAX_FILE_SIZE = 2**20
 _SQL_FOLDERS = (("ods", "composites"),)
 """Keys that name a folder of SQL files, which travel with the configuration."""
 
 
 def read_text(file: Path) -> str:
     try:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise BadInput(f"{file} is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
-        text = file.read_text(encoding="utf-8-sig")
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(MAX_FILE_SIZE + 1)
     except UnicodeDecodeError:
         raise BadInput(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise BadInput(f"Cannot read {file}: {error.strerror}.") from None
+    if len(text) > MAX_FILE_SIZE:
+        raise BadInput(f"{file} is larger than the limit of {MAX_FILE_SIZE >> 20} MB.")
     if "\0" in text:
         raise BadInput(f"{file} holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
     return text

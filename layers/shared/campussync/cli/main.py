@@ -48,3 +48,6 @@ def main() -> None:
     except CampusSyncError as error:
         output.note("\n".join(filter(None, [f"campussync: {error}", error.detail])))
         sys.exit(2 if isinstance(error, BadInput) else 3 if isinstance(error, Hold) else 1)
+    except OSError as error:  # Such as a full disk, or a CAMPUSSYNC_HOME that cannot be written.
+        output.note(f"campussync: {error}")
+        sys.exit(1)

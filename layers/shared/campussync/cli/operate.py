@@ -80,7 +80,7 @@ def pause(flow: Flow, reason: OptionalReason = None, stack: StackName = None, as
     Example: campussync pause ods --reason "Banner upgrade"
     """
     result = Stack(stack).call("flows.pause", flow=flow, reason=reason)
-    output.print_result(result, as_json, f"{flow} is paused until `campussync resume {flow}`.")
+    output.print_result(result, as_json, "{flow} is paused until `campussync resume {flow}`.".format_map(result))
 
 
 @app.command()

@@ -25,7 +25,7 @@ def recent(
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"stack": stack, "as_json": as_json}}
         return
-    found = Stack(stack).call("runs.list", flow=flow, status=status, limit=limit)
+    found = Stack(stack).call("runs.list", flow=flow, status=status and status.lower(), limit=limit)
     if as_json:
         output.print_json(found)
     else:

@@ -20,6 +20,7 @@ from campussync.core.errors import BadInput
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_IN_PLAIN_WORDS = {"Field required": "is required", "String should have at least 1 character": "must not be empty"}
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -119,6 +120,6 @@ def parse(model: type[Model], data: Any, *, within: str = "", context: Mapping[s
         faults = []
         for fault in error.errors()[:10]:
             field = ".".join(str(part) for part in (within, *fault["loc"]) if part != "")
-            message = "is required" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
+            message = _IN_PLAIN_WORDS.get(fault["msg"]) or fault["msg"].removeprefix("Value error, ")
             faults.append(f"{field}: {message}" if field else message)
         raise BadInput("; ".join(faults)) from None

@@ -60,6 +60,8 @@ def read(file: IO[str], default_term: str) -> Iterator[NewRecord]:
         for number, text in enumerate(iter(partial(file.readline, MAX_LINE), ""), 1):
             if len(text) == MAX_LINE or number > 2 * MAX_EDITS or (count := count + bool(text.strip())) > MAX_EDITS:
                 raise BadInput(f"Line {number}: a file may have {MAX_EDITS:,} edits of {MAX_LINE:,} characters each.")
+            if count == 1 and re.match(r"\s*(\[\s*(\{|$)|\{\s*$)", text):
+                raise BadInput("Nothing was queued: put one edit on each line, as `jq -c '.[]'` does for an array.")
             try:
                 if text.strip():
                     yield _record(text, default_term)
