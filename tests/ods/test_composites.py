@@ -156,6 +156,8 @@ def test_a_file_reads_the_same_however_it_is_typed(retype):
         (UPPER + "DROP TABLE s.t", "must be one SELECT"),
         ("-- key: id\nWITH x AS (DELETE FROM s.t RETURNING id) SELECT id FROM x", "must be one SELECT"),
         (UPPER.replace("(v)", "(v"), "not valid SQL"),
+        (UPPER + MAPPING.replace(";", " WHERE ("), "not valid SQL at line 5"),
+        pytest.param(UPPER + " " * 200_000, "longer than the limit", id="long"),
         (UPPER + MAPPING.replace("id", "id, v"), "one value for each column"),
         (UPPER + MAPPING.replace("FROM changed", "FROM s.t"), "must read `changed`"),
     ],
@@ -255,3 +257,29 @@ def test_a_change_that_touches_most_keys_computes_the_composite_once(simple, bef
     before(composites, "_recompute", lambda: pytest.fail("it took a second batch"), nth=2)
     assert simple.ok("refresh").counts["recomputed"] == 5
     assert simple.ok("verify").counts["different"] == 0
+
+
+def test_what_is_commented_out_or_quoted_says_nothing():
+    text = f"-- key: id\nSELECT id, '\n{MAPPING}' AS v FROM s.t; -- /*\n"
+    text += f"/*\n-- index: s.t (v)\n{MAPPING}*/\n-- index: s.t (id)"
+    composite = composite_files.read("c.sql", text)
+    assert (composite.mappings, composite.indexes) == ({}, (("s.t", ("id",)),))
+
+
+def test_every_way_to_read_the_clock_is_seen():
+    clocks = "age(coalesce(a,b)) pg_catalog.now() CURRENT_DATE current_time localtime localtimestamp(0) timeofday()"
+    clocks += " clock_timestamp() 'Today'::date current_timestamp(0)"
+    others = "age(a,b) to_timestamp(1) make_timestamp(1,1,1,1,1,1) 'current_date' stage(a) now"
+    values = f"{clocks} {others}".split()
+    seen = [each for each in values if composite_files.read("c.sql", UPPER.replace("upper(v)", each)).reads_clock]
+    assert seen == clocks.split()
+
+
+def test_someone_elses_table_in_a_composites_place_is_never_written(simple):
+    simple.configure({"shout.sql": UPPER + MAPPING})
+    simple.ok("refresh")
+    simple.ods.execute("DROP TABLE composite.shout; CREATE TABLE composite.shout AS SELECT 1 AS id, 'mine' AS v")
+    simple.banner.execute("UPDATE s.t SET v = 'new'")
+    for report in (simple.run("refresh"), simple.run("verify", repair=True)):
+        assert "did not create" in report.errorMessage
+    assert simple.rows("composite.shout") == ["(1,mine)"]

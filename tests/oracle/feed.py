@@ -11,8 +11,7 @@ import psycopg
 
 from campussync.flows.ods import relations
 from campussync.flows.ods.sources import oracle_values
-from campussync.flows.ods.sources.oracle import rows_per_fetch
-from campussync.flows.ods.sources.oracle_rows import Encoder
+from campussync.flows.ods.sources.oracle_rows import Encoder, rows_per_fetch
 
 _SIGN = "CASE WHEN {0} < '0001-01-01' THEN '-' ELSE ' ' END"
 _AS_FETCHED = {

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from campussync.core.models import unknown
@@ -16,11 +17,10 @@ _FLAGS = re.IGNORECASE | re.MULTILINE
 _KEY = re.compile(r"^[ \t]*--+[ \t]*keys?[ \t]*:(.*)$", _FLAGS)
 _INDEX = re.compile(r"^[ \t]*--+[ \t]*index[ \t]*:(.*)$", _FLAGS)
 _WHEN = re.compile(r'^[ \t]*--+[ \t]*when[ \t]+((?:"[^"\n]*"|[^\s"])+)[ \t]+changes[ \t]*:?[ \t]*$', _FLAGS)
-_CLOCK = re.compile(
-    r"\b(current_(date|time|timestamp)\b|localtime(stamp)?\b|(now|\w+_timestamp(?<!to_timestamp)(?<!make_timestamp))\(\)"
-    r"|age\([^,]*\)|'(now|today|yesterday|tomorrow)')",
-    re.IGNORECASE,
+_CLOCKS = re.compile(
+    r"current_(date|time|timestamp)|localtime(stamp)?|now|timeofday|(clock|statement|transaction)_timestamp"
 )
+_MOST_CHARACTERS = 200_000
 CHANGED = "changed"
 
 
@@ -64,26 +64,50 @@ def read(file: str, text: str) -> Composite:
     name = file.lower().removesuffix(".sql")
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", name):
         raise ValueError("its name becomes a table's, so use only letters, digits and underscores")
+    if len(text) > _MOST_CHARACTERS:
+        raise ValueError(f"it is longer than the limit of {_MOST_CHARACTERS:,} characters")
     text = re.sub(r"\r\n?", "\n", text)
-    head, *sections = _WHEN.split(text)
+    comments = _line_comments(text)
+    headings = list(_WHEN.finditer(comments))
+    head, *bodies = (text[start:end] for start, end in pairwise([0, *(each.start() for each in headings), len(text)]))
     select, query = _one_select(head, "its definition")
     tables = _tables_of(query)
     if CHANGED in tables or not tables:
         raise ValueError("its SELECT must read base tables, named with their schema as in saturn.stvterm")
     mappings: dict[str, str] = {}
     key = _key_of(head, query)
-    lines_above = head.count("\n")
-    for written, body in zip(sections[::2], sections[1::2], strict=True):
-        table = _among(written, tables)
+    for heading, body in zip(headings, bodies, strict=True):
+        table = _among(heading[1], tables)
         if table in mappings:
             raise ValueError(f"it has two mappings for {table}; join them with UNION")
-        mappings[table] = _mapping(
-            "\n" * lines_above + body, table, tables, key
-        )  # So that an error has the file's line.
-        lines_above += body.count("\n")
-    indexes = tuple(_index(line, tables) for line in _INDEX.findall(text))
-    reads_clock = bool(_CLOCK.search(query.sql("postgres", comments=False)))
-    return Composite(name, _description(head), select, key, tables, mappings, indexes, reads_clock)
+        above = "\n" * text.count("\n", 0, heading.start())  # So that an error gives the file's line.
+        mappings[table] = _mapping(above + body, table, tables, key)
+    indexes = tuple(_index(line, tables) for line in _INDEX.findall(comments))
+    return Composite(name, _description(head), select, key, tables, mappings, indexes, _reads_clock(query))
+
+
+def _line_comments(text: str) -> str:
+    """The text with its SQL and its block comments masked, so that what is quoted or commented out says nothing."""
+    import sqlglot
+
+    try:
+        tokens = sqlglot.tokenize(text, "postgres")
+    except sqlglot.TokenError:
+        raise ValueError("it is not valid SQL: look for an unclosed quote or comment") from None
+    masked = list(text)
+    for token in tokens:
+        masked[token.start : token.end + 1] = "x" * len(text[token.start : token.end + 1])
+    return re.sub(r"(--.*)|/\*[\s\S]*?\*/", lambda found: found[1] or "x" * len(found[0]), "".join(masked))
+
+
+def _reads_clock(query: "exp.Query") -> bool:
+    from sqlglot import exp
+
+    for call in query.find_all(exp.Func):
+        name = (call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower()
+        if _CLOCKS.fullmatch(name) or (name == "age" and len(call.expressions) == 1):
+            return True
+    return any(each.name.lower() in ("now", "today", "yesterday", "tomorrow") for each in query.find_all(exp.Literal))
 
 
 def _one_select(text: str, what: str) -> tuple[str, "exp.Query"]:
@@ -99,7 +123,7 @@ def _one_select(text: str, what: str) -> tuple[str, "exp.Query"]:
         fault = error.errors[0] if error.errors else {}
         raise ValueError(f"{what} is not valid SQL at line {fault.get('line')}: {fault.get('highlight')}") from None
     except (SqlglotError, RecursionError):
-        raise ValueError(f"{what} is not valid SQL: look for an unclosed quote or comment") from None
+        raise ValueError(f"{what} is not valid SQL, or is nested too deeply") from None
     query = statements[0] if len(statements) == 1 else None
     if not isinstance(query, exp.Query) or query.find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into):
         raise ValueError(f"{what} must be one SELECT; a mapping goes under a line `-- when schema.table changes:`")
@@ -132,7 +156,7 @@ def _key_of(head: str, query: "exp.Query") -> tuple[str, ...]:
 
     lines = _KEY.findall(head)
     if len(lines) != 1 or not (key := _names(lines[0])):
-        raise ValueError("it needs one line that names its key, such as `-- key: person_uid`")
+        raise ValueError("above any mapping, it needs just one line that names its key, such as `-- key: person_uid`")
     names = [each.args.get("alias") or each.this for each in query.selects if each.output_name]
     columns = [name.name if name.quoted else name.name.lower() for name in names if isinstance(name, exp.Identifier)]
     columns += [name.lower() for name in query.named_selects]

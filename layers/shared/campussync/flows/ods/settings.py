@@ -17,7 +17,11 @@ RdsIdentifier = Annotated[
     StringConstraints(to_lower=True, max_length=63),
     matching("[a-z](-?[a-z0-9])*", "an identifier such as ods-prod, not an ARN or a host"),
 ]
-SchemaName = Annotated[str, matching("[a-z_][a-z0-9_]{0,62}", "a name of lower-case letters, digits and underscores")]
+SchemaName = Annotated[
+    str,
+    matching("[a-z_][a-z0-9_]{0,62}", "a name of lower-case letters, digits and underscores"),
+    matching("(?!pg_|campussync(_ods)?$).*", "a schema that is neither PostgreSQL's nor campussync's own"),
+]
 
 
 class SnapshotSettings(Strict):

@@ -21,14 +21,11 @@ from campussync.flows.ods.sources import (
 from campussync.flows.ods.sources import oracle_capture as capture
 from campussync.flows.ods.sources import oracle_values as values
 from campussync.flows.ods.sources.oracle_capture import SQL, name_of, table
-from campussync.flows.ods.sources.oracle_rows import Encoder
+from campussync.flows.ods.sources.oracle_rows import Encoder, rows_per_fetch
 
 _DUPLICATE_KEY = 1
 _BLOCK = 8192
 _SAMPLED_BLOCKS_PER_CHUNK = 50
-_ROWS_PER_FETCH = 4000
-_ROWS_PER_FETCH_WITH_LOBS = 50
-_VALUES_PER_FETCH = 60_000
 _PLACE = values.column("rowid", "ROWID", 0)
 _EXISTS = values.column("exists", "BOOLEAN", 0)
 
@@ -204,12 +201,6 @@ class Reader(SourceReader):
     def _copy(self, shape: Shape, columns: Sequence[Column], query: str, binds: dict[str, Any]) -> Rows:
         batches = self._oracle.batches(query, binds, rows_per_fetch(columns))
         return Encoder(columns, shape.key, self.replaced[shape.name]).stream(batches)
-
-
-def rows_per_fetch(columns: Sequence[Column]) -> int:
-    if any(values.kind(column).is_large for column in columns):
-        return _ROWS_PER_FETCH_WITH_LOBS
-    return min(_ROWS_PER_FETCH, _VALUES_PER_FETCH // len(columns))
 
 
 def beyond(pairs: Sequence[tuple[str, str]], sign: str, last_sign: str) -> str:

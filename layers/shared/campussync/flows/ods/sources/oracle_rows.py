@@ -19,13 +19,16 @@ from campussync.core.dialects.source import Row
 from campussync.core.errors import Hold
 from campussync.flows.ods.models import Column
 from campussync.flows.ods.sources import Replaced, Rows
-from campussync.flows.ods.sources.oracle_values import is_padded, key_text, unpadded
+from campussync.flows.ods.sources.oracle_values import is_padded, key_text, kind, unpadded
 
 _BAD_BYTE_SIGN = "\N{REPLACEMENT CHARACTER}"
 _EPOCH = datetime.fromisoformat("2000-01-01")
 _FOUR_CENTURIES = timedelta(days=146_097)
 _REMEMBERED_BYTES = 2 * 2**20
 _BATCHES_TO_REST = 8
+_ROWS_PER_FETCH = 4000
+_ROWS_PER_FETCH_WITH_LOBS = 50
+_VALUES_PER_FETCH = 60_000
 
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
@@ -91,6 +94,12 @@ def _maker(column: Column) -> _Maker:
     if is_padded(column):
         return lambda values: _text_fields([text and unpadded(text) for text in values])
     return _MAKERS[column.type.partition("(")[0]]
+
+
+def rows_per_fetch(columns: Sequence[Column]) -> int:
+    if any(kind(column).is_large for column in columns):
+        return _ROWS_PER_FETCH_WITH_LOBS
+    return min(_ROWS_PER_FETCH, _VALUES_PER_FETCH // len(columns))
 
 
 def _fetched_ahead(batches: Iterable[Sequence[Row]]) -> Generator[Sequence[Row], None, None]:

@@ -9,9 +9,13 @@ UPDATE campussync_ods.tables SET feeds_composites = NOT feeds_composites
 WHERE feeds_composites <> (name = ANY (%(tables)s));
 
 -- name: versions
-SELECT name, CASE WHEN to_regclass(format('%I.%I', split_part(name, '.', 1), split_part(name, '.', 2))) IS NOT NULL
-                  THEN version END
-FROM campussync_ods.composites;
+-- Of those whose table is still there, and still the one that we made.
+SELECT name, version FROM campussync_ods.composites
+WHERE EXISTS (
+    SELECT FROM pg_constraint
+    WHERE conrelid = to_regclass(format('%I.%I', split_part(name, '.', 1), split_part(name, '.', 2)))
+      AND starts_with(conname, 'made_by_campussync_')
+);
 
 -- name: take_changes
 WITH taken AS (UPDATE campussync_ods.changes SET mapped = true WHERE NOT mapped RETURNING name, reloaded)
