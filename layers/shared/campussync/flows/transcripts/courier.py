@@ -19,6 +19,8 @@ from campussync.flows.transcripts.services import Services
 
 _HEARTBEAT = 0.25
 _SLOW_CALL = 1.0
+_GATHER = 0.001
+"""Seconds for more slots to come free and share the commit. Longer saves processor time, but idles the slots."""
 
 
 class Courier:
@@ -73,6 +75,8 @@ class Courier:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_HEARTBEAT):
                         await self._slot_freed.wait()
+                if self._calls:
+                    await asyncio.sleep(_GATHER)
         return True
 
     def _fill_slots(self) -> None:

@@ -35,7 +35,9 @@ class Services:
     async def deliver(self, job: Job) -> Result:
         headers = {**_JSON, "Idempotency-Key": idempotency_key(job.id)}
         try:
-            reply = await self.etranscript.send("POST", self.settings.etranscript_url, headers=headers, data=job.record)
+            reply = await self.etranscript.send(
+                "POST", self.settings.etranscript_url, headers=headers, data=job.record.encode()
+            )
         except (Unavailable, InDoubt) as error:
             return _trouble(error)
         return interpret(reply, self.settings)
@@ -45,7 +47,9 @@ class Services:
         path = base.path.rstrip("/") + self.settings.status_path.replace("{id}", quote(job.id, safe=""))
         url = f"{base.scheme}://{base.netloc}{path}"
         try:
-            reply = await self.exchange.send(self.settings.status_method, url, headers=_JSON, data=job.answer)
+            reply = await self.exchange.send(
+                self.settings.status_method, url, headers=_JSON, data=(job.answer or "").encode()
+            )
         except (Unavailable, InDoubt) as error:
             return _trouble(error)
         if reply.status == 403:
