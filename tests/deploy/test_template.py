@@ -80,6 +80,27 @@ def test_a_machine_is_bounded_and_traced(machine):
             assert "Retry" not in state, "it would repeat every child"
 
 
+def test_every_machine_begins_and_ends_alike():
+    """The states language has no includes, so each definition has its own copy of the frame."""
+
+    def frame(machine):
+        every = definition_of(machine)["States"]
+        del every["Begin"]["Parameters"]["flow"], every["Begin"]["Parameters"]["action"]
+        del every["Began?"]["Choices"][0]["Next"]
+        ending = ("Finish", "How did it end?", "Wait for workers", "Done", "Failed", "Refused")
+        return json.dumps([every[name] for name in ("Begin", "Began?", *ending)])
+
+    assert len(set(map(frame, MACHINES.values()))) == 1
+
+
+@pytest.mark.parametrize("name", flows.NAMES)
+def test_a_flow_has_the_files_of_its_siblings_and_its_steps_are_found_in_one(name):
+    roles = ("definition", "settings", "models", "steps", "rules", "store", "verdict", "systems", "operations")
+    assert {*roles, "health"} <= {file.stem for file in (project.PACKAGE / "flows" / name).glob("*.py")}
+    handlers = "".join(file.read_text() for file in project.root().glob(f"functions/{name}_*/app.py"))
+    assert set(re.findall(r"from campussync\.flows\.(\S+)", handlers)) == {f"{name}.steps"}
+
+
 @pytest.mark.parametrize("name", flows.NAMES)
 def test_every_action_has_its_machine(name):
     names = {machine["Name"]["Fn::Sub"] for machine in MACHINES.values()}

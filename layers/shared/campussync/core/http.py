@@ -36,6 +36,10 @@ class TimedOut(InDoubt):
     pass
 
 
+class TooLarge(InDoubt):
+    """The reply is over MAX_REPLY_BYTES, and would be again."""
+
+
 @dataclass(slots=True)
 class Reply:
     status: int
@@ -114,7 +118,7 @@ class HttpClient:
                 return await self.send(method, url, **options)
             except (Unavailable, InDoubt) as error:
                 asked = error.retry_after if isinstance(error, Unavailable) else None
-                if asked and asked > retries.SHORT_WAIT:
+                if isinstance(error, TooLarge) or (asked and asked > retries.SHORT_WAIT):
                     raise
                 await asyncio.sleep(asked or retries.backoff(failures, first=0.25))
         return await self.send(method, url, **options)
@@ -145,5 +149,5 @@ class HttpClient:
         while chunk := await response.content.readany():
             body += chunk
             if len(body) > MAX_REPLY_BYTES:
-                raise InDoubt(f"{self.name} sent a reply of more than {MAX_REPLY_BYTES >> 20} MB.")
+                raise TooLarge(f"{self.name} sent a reply of more than {MAX_REPLY_BYTES >> 20} MB.")
         return bytes(body)
