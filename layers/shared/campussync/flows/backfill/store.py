@@ -7,7 +7,7 @@ from psycopg.types.json import Json
 from campussync.core.database import Connection, load_queries, one
 from campussync.flows.backfill.models import Message
 
-SQL = load_queries(__file__, "ledger")
+SQL = load_queries(__file__, "store")
 
 
 def replace_round(ledger: Connection, run_id: str, messages: list[Message]) -> None:
