@@ -66,6 +66,7 @@ def test_two_sections_swap_rooms_beside_one_that_is_refused(site):
 def test_a_target_that_was_wiped_needs_attention_until_each_term_is_resynced(site, wipe):
     site.target.execute(wipe)
     assert "term 2268, 2272" in str(site.call("doctor"))
+    assert (site.run(dryRun=True).status, site.call("standing")["needs"]) == ("partial", [])
     site.change("UPDATE ps_class_tbl SET enrl_cap = 99", 10002)
     assert (site.run("poll", seconds=0).status, site.count()) == ("succeeded", 1)
     assert "term 2268, 2272" in site.run().error_message

@@ -55,6 +55,15 @@ def test_a_transfer_that_is_listed_twice_is_sent_once(transcripts):
     transcripts.assert_each_arrived_once(12)
 
 
+def test_records_too_wide_for_one_reply_are_listed_in_smaller_pages(transcripts):
+    transcripts.configure(page_size=40)
+    transcripts.stack.samples(
+        "PUT", "/transcripts/_transfers", {"count": 40, "prefix": transcripts.prefix, "fields": {"note": "x" * 900_000}}
+    )
+    report = transcripts.send(dryRun=True)
+    assert (report["status"], report["counts"]["delivered"]) == ("succeeded", 40)
+
+
 def short_page(transcripts, **fault):
     page = {"content": [transcripts.record(0)], "page": {"number": 0, "totalPages": 1, "totalElements": 3}}
     return {"call": "list", "status": 200, "body": page, **fault}

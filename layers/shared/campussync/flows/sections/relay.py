@@ -150,7 +150,9 @@ def take_turn(step: Step, settings: SectionsSettings) -> Iterator[Relay | None]:
                 if not target.take_over(lease):
                     yield None
                     return
-                terms.look_for_missing(ledger, target.holdings, settings, record=True)
+            missing = terms.look_for_missing(ledger, target.holdings, settings, record=bool(lease))
+            if run.is_dry:
+                runs.set_counts(ledger, run.id, {"missingTerms": len(set(missing) - {run.parameters.get("term")})})
             relay = Relay(step, settings, source, target, _guard(step, settings, target), lease)
             yield relay
             relay.finish()

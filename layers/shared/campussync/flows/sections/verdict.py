@@ -16,9 +16,10 @@ def settle(ledger: Connection, run: Run) -> Verdict | None:
     advice = {
         "parked": "The target rejected {:,} of the sections. Retries go on; `campussync sections parked` says why.",
         "unreadable": "{:,} audit rows named no section. Check what writes them, then `campussync sections resync`.",
+        "missingTerms": "The target lacks {:,} of the terms that it was given. `campussync doctor` names them.",
     }
     attention = [text.format(counts[name]) for name, text in advice.items() if counts.get(name)]
     # A poller leaves this to `standing`, or each minute would add a run to the history.
-    if run.action != "poll" and (missing := terms.missing(ledger)):
+    if run.action != "poll" and not run.is_dry and (missing := terms.missing(ledger)):
         attention.append(terms.need(missing).what)
     return Verdict(counts, " ".join(attention), idle=not any(counts[name] for name in _WORK))

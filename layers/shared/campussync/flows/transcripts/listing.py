@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from campussync.core import leases, runs, steps
 from campussync.core.errors import Halt
-from campussync.core.http import Unavailable
+from campussync.core.http import InDoubt, Unavailable
 from campussync.core.leases import Lease
 from campussync.core.paging import Cursor
 from campussync.core.steps import Outcome, Step
@@ -67,7 +67,16 @@ async def _read(
     async with services.connect(settings) as connected:
         transfers, at_once = connected.transfers(window), 1
         while not listing.complete and step.seconds_left() > _TIME_FOR_ONE_READ:
-            pages, listing.cursor = await transfers.read(listing.cursor, at_once)
+            try:
+                pages, listing.cursor = await transfers.read(listing.cursor, at_once)
+            except ExceptionGroup as group:
+                if not any(map(_is_too_large, group.exceptions)):
+                    raise
+                with step.ledger.transaction():
+                    lease.check_fence(step.ledger)
+                    _start_again_with_smaller_pages(items, listing)
+                    step.save(listing.model_dump())
+                continue
             at_once = min(_PAGES_AT_ONCE, settings.max_in_flight, _BYTES_AT_ONCE // len(to_json(pages[-1].rows)) or 1)
             if max(listing.cursor.total or 0, listing.cursor.rows_read) > MAX_ROWS:
                 raise Halt(f"The Exchange lists more than {MAX_ROWS:,} transfers. Ask for a shorter period.")
@@ -85,6 +94,17 @@ async def _read(
                 if listing.cursor.finished:
                     _reconcile(items, listing)
                 step.save(listing.model_dump())
+
+
+def _is_too_large(error: Exception) -> bool:
+    return isinstance(error, InDoubt) and "a reply of more than" in str(error)
+
+
+def _start_again_with_smaller_pages(items: Items, listing: Listing) -> None:
+    if listing.cursor.size == 1:
+        raise Halt("The Exchange's list is too large to read, even when asked for one transfer at a time.")
+    items.forget_pass()
+    listing.cursor = Cursor(size=max(1, min(listing.cursor.size, listing.cursor.served_size or MAX_ROWS) // 4))
 
 
 def _reconcile(items: Items, listing: Listing) -> None:

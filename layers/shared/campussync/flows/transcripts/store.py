@@ -48,6 +48,10 @@ class Items:
             self._execute("add_listed", rows=as_json(map(Listed._asdict, group)), listing=listing, first=first)
             first += len(group)
 
+    def forget_pass(self) -> None:
+        """The rows stay, but no longer count as seen in the pass under way."""
+        self._execute("forget_pass")
+
     def count_listed(self, listing: int) -> tuple[int, int]:
         """Distinct rows seen in all passes over the list, and in this one."""
         in_all, in_this = one(self._execute("count_listed", listing=listing))

@@ -20,6 +20,9 @@ SET listing = excluded.listing, already_sent = item.already_sent OR excluded.alr
         FROM (SELECT (item.cccid, item.home_college) <> (excluded.cccid, excluded.home_college)) AS repeat (differs)
     );
 
+-- name: forget_pass
+UPDATE transcript_items SET listing = 0 WHERE run_id = %(run_id)s;
+
 -- name: count_listed
 SELECT count(*), count(*) FILTER (WHERE listing = %(listing)s) FROM transcript_items WHERE run_id = %(run_id)s;
 

@@ -28,5 +28,6 @@ WHERE term = %(term)s AND id ~ %(ours)s
   AND (cardinality(%(campuses)s::text[]) = 0 OR upper(campus) = ANY (%(campuses)s::text[]));
 
 -- name: terms_held
+-- As an ordered range, each term is one look in the index. By equality, the planner scans past all earlier terms.
 SELECT wanted FROM unnest(%(terms)s::text[]) AS wanted,
-LATERAL (SELECT FROM {held} WHERE term = wanted AND id ~ %(ours)s ORDER BY term LIMIT 1) AS any_section;
+LATERAL (SELECT FROM {held} WHERE term BETWEEN wanted AND wanted AND id ~ %(ours)s ORDER BY term LIMIT 1) AS any_section;
