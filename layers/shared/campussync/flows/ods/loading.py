@@ -17,6 +17,7 @@ from campussync.flows.ods.store import Task
 
 _INDEX_AFTERWARDS_UP_TO = 4 * 2**30
 """Building an index at the end is faster, but cannot be split, so larger tables are indexed as they fill."""
+_WIDE = 50
 _FILL = 90
 """With room left on its page, a row's update writes to no index."""
 
@@ -193,9 +194,20 @@ def _complete(job: Job, lease: Lease, task: Task, shape: Shape, copy: Copy) -> N
     if task.place.get("filling") != (filling := _filling(job.target, shadow)):
         with job.writing(lease):
             replacing.copy_indexes(job.target, copy.relation, shadow)
-            job.target.execute(f"ANALYZE {shadow}")
+            _analyze(job.target, shape, shadow)
         task.place = {"filling": filling, "readers": replacing.open_snapshots(job.target) if copy.fingerprint else []}
     replacing.wait_for_readers(job.target, task.place["readers"])
+
+
+def _analyze(target: Connection, shape: Shape, shadow: str) -> None:
+    """A wide table's statistics take longer than its copy, so rough ones will do for now.
+
+    Naming the columns keeps autovacuum from counting this, so it takes full ones later.
+    """
+    if len(shape.columns) > _WIDE:
+        target.execute(f"SET LOCAL default_statistics_target = 10; ANALYZE {shadow} ({relations.names(shape.columns)})")
+    else:
+        target.execute(f"ANALYZE {shadow}")
 
 
 def _filling(target: Connection, shadow: str) -> int:

@@ -107,14 +107,12 @@ def _compare_whole(job: Job, shape: Shape, ours: tuple[int, int], found: Found) 
 def _compare_keys(job: Job, shape: Shape, ours: str, found: Found, *, in_flight: bool) -> None:
     target, table, key = job.target, shape.relation, names(shape.key)
     as_text = f"ARRAY[{', '.join(f'{quote(column.name)}::text' for column in shape.key)}]"
+    spelled = f"SELECT {key}, ROW(r.*)::text AS campussync_row FROM"
     target.execute(f"""
         CREATE TEMP TABLE suspects ON COMMIT DROP AS
-        SELECT {key}, bool_or(campussync_theirs) AS campussync_theirs FROM (
-            SELECT {key}, ROW(r.*)::text AS campussync_row, false AS campussync_theirs FROM ({ours}) AS r
-            UNION ALL
-            SELECT {key}, ROW(r.*)::text, true FROM pg_temp.theirs AS r
-        ) AS both_sides
-        GROUP BY {key} HAVING count(*) <> 2 OR min(campussync_row COLLATE "C") <> max(campussync_row COLLATE "C")
+        SELECT {key}, theirs.campussync_row IS NOT NULL AS campussync_theirs
+        FROM ({spelled} ({ours}) AS r) AS ours FULL JOIN ({spelled} pg_temp.theirs AS r) AS theirs USING ({key})
+        WHERE ours.campussync_row IS DISTINCT FROM theirs.campussync_row
     """)
     if in_flight:
         changes.receive(target, shape, job.reader.logged_rows(shape, None), with_existence=True, into="logged")
