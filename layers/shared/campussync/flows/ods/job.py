@@ -82,7 +82,13 @@ class Job:
     @contextmanager
     def in_time(self) -> Iterator[None]:
         """Cancels the ODS's statement and raises TooSlow, shortly before Lambda would end the step."""
-        alarm = threading.Timer(self.step.seconds_left() - _SECONDS_TO_SPARE, self.target.cancel_safe)
+        finished = threading.Event()
+
+        def cancel() -> None:  # Again each second, as one that arrives between two statements is lost.
+            while not finished.wait(max(1, self.step.seconds_left() - _SECONDS_TO_SPARE)):
+                self.target.cancel_safe()
+
+        alarm = threading.Thread(target=cancel)
         alarm.start()
         try:
             yield
@@ -91,7 +97,7 @@ class Job:
                 raise
             raise TooSlow from None
         finally:
-            alarm.cancel()
+            finished.set()
             alarm.join()
 
     def pause(self) -> None:
