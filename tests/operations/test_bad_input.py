@@ -70,3 +70,10 @@ def test_a_stack_is_reached_by_its_name_and_refuses_more_than_lambda_takes(stack
     assert (mistyped.returncode, "Cannot reach the stack campusync" in mistyped.stderr) == (1, True)
     with pytest.raises(BadInput, match="Lambda takes no more than 6"):
         stack.call("backfill.enqueue", text="x" * 7_000_000)
+
+
+def test_a_decision_that_is_typed_by_hand_keeps_its_reason(stack):
+    stack.configure()
+    typed = {"action": "approve", "runId": "r0"}
+    assert "reason: is required" in stack.execute_by_hand("roster", typed)["cause"]
+    assert "r0" in stack.execute_by_hand("roster", typed | {"reason": "end of term"})["cause"]

@@ -30,7 +30,10 @@ def open_run(
     """Validate a request and record its run, pinned to the current configuration."""
     if action not in flow.actions:
         raise BadInput(unknown("action", action, list(flow.actions)))
-    parameters = parse(flow.actions[action].arguments, arguments).model_dump(mode="json", exclude_none=True)
+    model = flow.actions[action].arguments
+    if reason and "reason" in model.model_fields:  # The action is itself a decision.
+        arguments = {"reason": reason, **arguments}
+    parameters = parse(model, arguments).model_dump(mode="json", exclude_none=True)
     current = configuration.current(ledger)
     current.settings(flow.name, flow.settings)
     if runs.is_paused(ledger, flow.name):
