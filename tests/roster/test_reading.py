@@ -54,6 +54,7 @@ XML_FORMS = {
     "DOCTYPE": CLEAN.replace("<enterprise>", '<!DOCTYPE enterprise SYSTEM "no-such-file.dtd"><enterprise>'),
     "comments": CLEAN.replace("<name>", "<!-- </person> <person> --><?note ?><name>"),
     "CDATA and references": CLEAN.replace("Café", "<![CDATA[Caf]]>&#xe9;"),
+    "padded reference": CLEAN.replace("é", f"&#{'0' * 5000}233;"),
     "single quotes": CLEAN.replace('"', "'"),
     "role names": CLEAN.replace('"01"', '"Learner"').replace('"02"', '"Instructor"'),
     "nested extension": CLEAN.replace("<userid>", f"<extension>{person('X')}<email>x</email></extension><userid>"),
@@ -180,6 +181,8 @@ REFUSED = {
     ),
     "column familyName": zipped(_each(lambda text: text.replace("familyName", "surname"))),
     "that file is missing": zipped(ONEROSTER | {"manifest.csv": "propertyName,value\nfile.courses,bulk\n"}),
+    "more than 1,000 files": zipped({f"{number}.csv": "" for number in range(1001)}),
+    "a row of more than 8 MB": zipped({"users.csv": ONEROSTER["users.csv"] + f',"{"x" * 99}\n"' * 110_000}),
     "same name": zipped({"a/users.csv": "x", "b/users.csv": "x"}),
 }
 
@@ -212,6 +215,12 @@ def test_values_survive_any_mix_of_shapes_and_block_boundaries(patterns, block):
         patch.setattr(files, "_BLOCK", block * 5)
         records, _ = read(gzip.compress(content.encode().partition(b"\n")[2]))
     assert [(record["id"], record["family"]) for record in records] == [(key, name) for key, name, _ in people]
+
+
+def test_an_overlong_field_rejects_its_record():
+    long = "x" * 4001
+    _, summary = read(document(person("P1", long), person("P2", more=f"<institutionrole>{long}</institutionrole>")))
+    assert (summary["persons"], summary["rejected"]) == (0, 2)
 
 
 def test_an_invalid_member_among_many_is_reported_with_its_line():

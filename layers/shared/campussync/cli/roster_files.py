@@ -14,7 +14,10 @@ from campussync.core.errors import BadInput, Outage
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
     """The file, or a zip of the folder's CSV files."""
+    from campussync.flows.roster.sources.files import require_size
+
     try:
+        require_size(path.stat().st_size)
         stream = _zipped(path) if path.is_dir() else path.open("rb")
     except OSError as error:
         raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
@@ -36,12 +39,9 @@ def upload(stack: Stack, path: Path, feed: str | None) -> dict[str, str]:
     """Put the file straight in the backup area, and return the `key` and `feed` of its import."""
     from botocore.exceptions import BotoCoreError, ClientError
 
-    from campussync.flows.roster.sources.files import require_size
-
     with opened(path) as stream:
         if not stream.seekable():
             raise BadInput(f"{path} is a pipe. Save it as a file first.")
-        require_size(path.stat().st_size)
         name = f"{path.resolve().name}.zip" if path.is_dir() else path.name
         place = stack.call("roster.upload_place", name=name.encode(errors="replace").decode(), feed=feed)
         try:

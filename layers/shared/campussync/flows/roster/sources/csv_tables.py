@@ -9,7 +9,7 @@ from operator import itemgetter
 from campussync.flows.roster.sources.files import Text
 from campussync.flows.roster.sources.values import BadFile, Invalid, fold
 
-_MAX_LINE = 2**20
+_MAX_ROW = 8 * 2**20
 _HEADER_WITHIN = 50
 
 Row = tuple[int, tuple[str, ...], Invalid | None]
@@ -20,7 +20,8 @@ def rows(
     name: str, text: Text, required: Sequence[str], optional: Sequence[str] = (), absent: set[str] | None = None
 ) -> Iterator[Row]:
     """Before the first row, `absent` gains the optional columns that the file lacks."""
-    lines = _lines(name, text)
+    source = _Lines(name, text)
+    lines = iter(source)
     top = list(islice(lines, _HEADER_WITHIN))
     above, delimiter, header = _find_header(name, top, required)
     columns = [fold(column) for column in (*required, *optional)]
@@ -44,7 +45,7 @@ def rows(
                 picked = tuple(map(str.strip, pick(cells)))
                 if picked[0].lower() != columns[0]:  # Files that were joined repeat their header.
                     yield line, picked, fault
-            line = above + reader.line_num + 1
+            line, source.since_row = above + reader.line_num + 1, 0
     except csv.Error:
         cause = f"a quote is misplaced or left open, or a cell has over {csv.field_size_limit():,} characters"
         raise BadFile(f"{name} is malformed or truncated at line {line}: {cause}.") from None
@@ -56,7 +57,7 @@ def _find_header(name: str, top: list[str], required: Sequence[str]) -> tuple[in
     fewest_missing = list(required)
     for number, line in enumerate(top, 1):
         for delimiter in ",;\t|":
-            header = [fold(cell[:100]) for cell in line.split(delimiter)]
+            header = [fold(cell[:100]) for cell in line[: csv.field_size_limit()].split(delimiter)]
             missing = [column for column in required if fold(column) not in header]
             if not missing:
                 cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
@@ -65,11 +66,20 @@ def _find_header(name: str, top: list[str], required: Sequence[str]) -> tuple[in
     raise BadFile(f"{name} has no header with the column {', '.join(fewest_missing)}, at line 1 or just below.")
 
 
-def _lines(name: str, text: Text) -> Iterator[str]:
-    rest = ""
-    for block in text:
-        if "\0" in block or len(rest) > _MAX_LINE:
-            raise BadFile(f"{name} is not CSV: it holds a NUL, or a line of more than {_MAX_LINE >> 20} MB.")
-        *whole, rest = io.StringIO(rest + block, newline="").readlines() or [""]
-        yield from whole
-    yield rest
+class _Lines:
+    def __init__(self, name: str, text: Text) -> None:
+        self._name, self._text = name, text
+        self.since_row = 0
+        """The characters taken since a row ended. The csv module limits a cell, but not how many a row has."""
+
+    def __iter__(self) -> Iterator[str]:
+        rest = ""
+        for block in self._text:
+            if "\0" in block:
+                raise BadFile(f"{self._name} is not CSV: it holds a NUL character.")
+            if self.since_row > _MAX_ROW:
+                raise BadFile(f"{self._name} has a row of more than {_MAX_ROW >> 20} MB, which is the limit.")
+            self.since_row += len(block)
+            *whole, rest = io.StringIO(rest + block, newline="").readlines() or [""]
+            yield from whole
+        yield rest

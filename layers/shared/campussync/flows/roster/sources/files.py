@@ -18,6 +18,7 @@ from campussync.flows.roster.sources.values import BadFile
 
 MAX_BYTES = 4 * 2**30
 MAX_RATIO = 300
+MAX_ENTRIES = 1000
 _ANY_RATIO_UP_TO = 16 * 2**20
 _BLOCK = 2**20
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""", re.IGNORECASE)
@@ -78,6 +79,8 @@ def _inflate(source: _Source) -> Iterator[bytes]:
 def _choose(archive: zipfile.ZipFile) -> Text | dict[str, Text]:
     found: dict[str, Text] = {}
     entries = archive.infolist()
+    if len(entries) > MAX_ENTRIES:
+        raise BadFile(f"The zip holds more than {MAX_ENTRIES:,} files, which is the limit.")
     require_size(sum(entry.file_size for entry in entries), sum(entry.compress_size for entry in entries))
     if any(entry.header_offset < 0 for entry in entries):
         raise zipfile.BadZipFile

@@ -99,7 +99,7 @@ class PersonReader:
 
     def _role(self, row: Row) -> str:
         primary = (slot for slot, is_primary in self._roles if fold(row[is_primary]) in ("yes", "true", "1"))
-        return fold(row[next(primary, self._roles[0][0])]) or "student"
+        return fold(clean(row[next(primary, self._roles[0][0])])) or "student"
 
 
 class GroupReader:

@@ -100,7 +100,7 @@ def unescape(raw: str) -> str:
 def _character(reference: re.Match[str]) -> str:
     base, name = reference.groups()
     if base:
-        return chr(int(name, 16 if base == "#x" else 10))
+        return chr(int(name.lstrip("0"), 16 if base == "#x" else 10))
     if name not in _PREDEFINED:
         raise Invalid("A field uses an entity from a DTD, and those are never expanded.")
     return _PREDEFINED[name]
