@@ -182,7 +182,7 @@ REFUSED = {
     "column familyName": zipped(_each(lambda text: text.replace("familyName", "surname"))),
     "that file is missing": zipped(ONEROSTER | {"manifest.csv": "propertyName,value\nfile.courses,bulk\n"}),
     "more than 1,000 files": zipped({f"{number}.csv": "" for number in range(1001)}),
-    "a row of more than 8 MB": zipped({"users.csv": ONEROSTER["users.csv"] + f',"{"x" * 99}\n"' * 110_000}),
+    "a row of more than 8 MB": zipped({"users.csv": ONEROSTER["users.csv"] + f',"{"x" * 99}\n"' * 130_000}),
     "same name": zipped({"a/users.csv": "x", "b/users.csv": "x"}),
 }
 

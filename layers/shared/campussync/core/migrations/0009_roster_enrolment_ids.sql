@@ -6,3 +6,6 @@ CREATE TABLE roster_enrolment_ids (
     PRIMARY KEY (feed, class)
 );
 ALTER TABLE roster_enrolment_ids ALTER ids SET STORAGE EXTERNAL;
+
+-- Every partial import and every search asks for the few refused changes among a plan's many.
+CREATE INDEX roster_changes_refused ON roster_changes (run_id) WHERE is_refused;

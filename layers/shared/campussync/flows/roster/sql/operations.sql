@@ -7,10 +7,16 @@ UNION ALL
 
 -- name: waiting
 -- Changes that the target does not have yet, or refused at the feed's last import.
-SELECT plan.run_id, plan.state, plan.created_at, is_refused, kind, key, coalesce(accepted, before), after, old_key
-FROM roster_plans AS plan JOIN roster_changes AS change USING (run_id)
-WHERE (state IN ('held', 'queued') AND position > applied_to
-       OR is_refused AND plan.run_id IN (SELECT retry_plan FROM roster_feeds))
+SELECT run_id, state, created_at, is_refused, kind, key, coalesce(accepted, before), after, old_key
+FROM roster_plans AS plan, LATERAL (
+    SELECT is_refused, kind, key, before, after, old_key, accepted FROM roster_changes
+    WHERE run_id = plan.run_id AND position > applied_to AND state IN ('held', 'queued')
+    UNION ALL
+    SELECT is_refused, kind, key, before, after, old_key, accepted FROM roster_changes
+    WHERE run_id = plan.run_id AND is_refused AND plan.run_id IN (SELECT retry_plan FROM roster_feeds)
+    OFFSET 0
+) AS change
+WHERE (state IN ('held', 'queued') OR run_id IN (SELECT retry_plan FROM roster_feeds))
   AND (%(text)s IN (key, old_key)
        OR kind = 'memberships' AND strpos(concat(E'\n', before, E'\n', after), E'\n' || %(text)s || E'\t') > 0)
 LIMIT 200;

@@ -150,19 +150,24 @@ class Database:
                 start = f"{group_id}\t"
                 seats = chain(change.puts.items(), zip(change.drops, repeat(f"{REMOVED}\t\t")))
                 lines += [f"{start}{seat}\t{terms}\t{at}\n" for at, (seat, terms) in enumerate(seats, len(lines))]
+        may_clash = bool(self._lms.execute(SQL["with_members"], {"keys": list(ids)}).rowcount)
+        for line, cause, detail in self._write_seats(lines, may_clash):
+            group, member, role, *_ = line.split("\t")
+            answer.refusals.append(Refusal(keys[int(group)], cause, detail, f"{member}\t{role}"))
+
+    def _write_seats(self, lines: list[str], may_clash: bool) -> Iterator[tuple[str, str, str | None]]:
+        """Yields each line that was refused, with its cause and detail."""
         text = "".join(lines).replace("\\", "\\\\")
         self._lms.execute("DROP INDEX IF EXISTS pg_temp.new_places; TRUNCATE new_memberships")
         with self._lms.cursor().copy("COPY new_memberships FROM STDIN (NULL '')") as copy:
             copy.write(text)
         self._lms.execute("ANALYZE new_memberships (state, place)")
+        unwritten = len(lines) - text.count(f"\t{REMOVED}\t\t\t")
+        drops = [SQL["drop_memberships"], SQL["drop_links"]] if unwritten < len(lines) else []
         # Into empty groups, a plain insert is much the faster.
-        may_clash = self._lms.execute(SQL["with_members"], {"keys": list(ids)}).rowcount
-        has_links, unwritten = f"\t{LINK}\t" in text, sum(len(each.puts) for each in changes if each.key in ids)
-        drops = [SQL["drop_memberships"], *[SQL["drop_links"]] * has_links] if unwritten < len(lines) else []
-        puts = [
-            f"{SQL['add_memberships']}\n{SQL['or_alter_them'] if may_clash else ''}",
-            *[SQL["put_links"]] * has_links,
-        ]
+        puts = [f"{SQL['add_memberships']}\n{SQL['or_alter_them'] if may_clash else ''}"]
+        if f"\t{LINK}\t" in text:
+            puts.append(SQL["put_links"])
 
         def write(places: Sequence[int]) -> None:
             nonlocal unwritten
@@ -175,31 +180,32 @@ class Database:
         if lines and any(self._isolate([range(len(lines))], lambda whole: write(whole[0]))):
             self._lms.execute("CREATE INDEX new_places ON new_memberships (place)")
             for place, error in self._isolate(range(len(lines)), write):
-                group, member, role, *_ = lines[place].split("\t")
-                answer.refusals.append(Refusal(keys[int(group)], error.cause, error.detail, f"{member}\t{role}"))
+                yield lines[place], error.cause, error.detail
         if unwritten:
-            unknown = self._lms.execute(SQL["unknown_members"])
-            answer.refusals += [Refusal(keys[group_id], NO_MEMBER, seat=seat) for group_id, seat in unknown]
+            yield from ((lines[place], NO_MEMBER, None) for [place] in self._lms.execute(SQL["unknown_members"]))
 
     def preexisting(self, kind: Kind, new: Mapping[str, Any]) -> dict[str, Any]:
         if not self._has_tables:
             return {}
+        if kind != MEMBERSHIPS:
+            return present(self, kind, new)
+        # Reading whole groups would cost a nightly import far more than its few new members do.
+        groups = [key for [key] in self._read("with_members", keys=list(new))]
+        seats = "\n".join(f"{key}\t{seat}" for key in groups for seat in new[key])
+        found: dict[str, Any] = {}
+        for key, seat, terms in self._read("read_seats", seats=seats):
+            found.setdefault(key, {})[seat] = terms
+        return found
+
+    def _read(self, query: str, **values: Any) -> list[tuple[Any, ...]]:
         with self._lms.transaction():
             self._lms.execute(SQL["by_index"])
-            if kind != MEMBERSHIPS:
-                return present(self, kind, new)
-            # Reading whole groups would cost a nightly import far more than its few new members do.
-            groups = [key for [key] in self._lms.execute(SQL["with_members"], {"keys": list(new)})]
-            seats = "\n".join(f"{key}\t{seat}" for key in groups for seat in new[key])
-            found: dict[str, Any] = {}
-            for key, seat, terms in self._lms.execute(SQL["read_seats"], {"seats": seats}):
-                found.setdefault(key, {})[seat] = terms
-            return found
+            return self._lms.execute(SQL[query], values).fetchall()
 
     def inspect(self, kind: Kind, expected: Mapping[str, Any], strays: set[str]) -> dict[str, Seen]:
         if not self._has_tables:
             return {}
-        rows = self._lms.execute(SQL[f"read_{kind}"], {"keys": list(expected), "strays": list(strays)}).fetchall()
+        rows = self._read(f"read_{kind}", keys=list(expected), strays=list(strays))
         if kind == GROUPS:
             return {key: Seen(Group(*fields)) for key, *fields in rows}
         if kind == PERSONS:

@@ -160,7 +160,7 @@ WHERE state = 'x' AND role = 'group' AND place BETWEEN %(first)s AND %(last)s AN
   AND old.member_id = (SELECT id FROM lms.groups WHERE sis_id = member);
 
 -- name: unknown_members
-SELECT group_id, member || E'\t' || role FROM new_memberships
+SELECT place FROM new_memberships
 WHERE state <> 'x' AND CASE WHEN role = 'group' THEN NOT EXISTS (SELECT FROM lms.groups WHERE sis_id = member)
                             ELSE NOT EXISTS (SELECT FROM lms.persons WHERE sis_id = member) END;
 
