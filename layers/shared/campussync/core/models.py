@@ -109,7 +109,8 @@ def unknown(kind: str, name: str, known: list[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
         return f"unknown {kind} {name[:80]!r}; did you mean {by_lower_case[nearest[0]]!r}?"
-    return f"unknown {kind} {name[:80]!r}; expected {', '.join(known) or 'none'}"
+    listed = [*known[:30], f"or one of {len(known) - 30:,} more"] if len(known) > 30 else known
+    return f"unknown {kind} {name[:80]!r}; expected {', '.join(listed) or 'none'}"
 
 
 def parse(model: type[Model], data: Any, *, within: str = "", context: Mapping[str, Any] | None = None) -> Model:
