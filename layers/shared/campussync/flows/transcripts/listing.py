@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from campussync.core import leases, runs, steps
 from campussync.core.errors import Halt
-from campussync.core.http import InDoubt, Unavailable
+from campussync.core.http import TooLarge, Unavailable
 from campussync.core.leases import Lease
 from campussync.core.paging import Cursor
 from campussync.core.steps import Outcome, Step
@@ -70,7 +70,7 @@ async def _read(
             try:
                 pages, listing.cursor = await transfers.read(listing.cursor, at_once)
             except ExceptionGroup as group:
-                if not any(map(_is_too_large, group.exceptions)):
+                if not group.subgroup(TooLarge):
                     raise
                 with step.ledger.transaction():
                     lease.check_fence(step.ledger)
@@ -94,10 +94,6 @@ async def _read(
                 if listing.cursor.finished:
                     _reconcile(items, listing)
                 step.save(listing.model_dump())
-
-
-def _is_too_large(error: Exception) -> bool:
-    return isinstance(error, InDoubt) and "a reply of more than" in str(error)
 
 
 def _start_again_with_smaller_pages(items: Items, listing: Listing) -> None:
