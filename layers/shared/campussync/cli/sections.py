@@ -116,9 +116,6 @@ def parked(stack: StackName = None, as_json: AsJson = False) -> None:
 @app.command()
 def adopt(reason: Reason, stack: StackName = None, as_json: AsJson = False) -> None:
     """Accept the configured PeopleSoft and scheduling system as they are, in place of those used so far."""
-    found = Stack(stack).call("sections.adopt", reason=reason)
-    if as_json:
-        output.print_json(found)
-    else:
-        output.say("\n".join(f"The {role} is now {identity}." for role, identity in found.items()))
+    output.print_systems(Stack(stack).call("sections.adopt", reason=reason), as_json)
+    if not as_json:
         output.say("Run `campussync sections resync --term ...` for each open term.")

@@ -148,7 +148,4 @@ def adopt(reason: Reason, stack: StackName = None, as_json: AsJson = False) -> N
 
     What was delivered stays delivered, so use it only for the same systems, with the same transfer ids.
     """
-    addresses = Stack(stack).call("transcripts.adopt", reason=reason)
-    output.print_result(
-        addresses, as_json, "\n".join(f"The {role} is now {address}." for role, address in addresses.items())
-    )
+    output.print_systems(Stack(stack).call("transcripts.adopt", reason=reason), as_json)

@@ -1,7 +1,6 @@
 """Versions of the configuration, as the ledger keeps them."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from psycopg.types.json import Jsonb
@@ -52,13 +51,8 @@ def store(ledger: Connection, configuration: Configuration, actor: str) -> int:
     return int(one(ledger.execute(query, [Jsonb(configuration.document), Jsonb(configuration.files), actor]))[0])
 
 
-def scheduled_at(ledger: Connection) -> datetime:
-    """When schedules were last written or a flow resumed. Nothing is late for the time before that."""
-    moment: datetime = one(ledger.execute("SELECT max(scheduled_at) FROM configurations"))[0]
-    return moment
-
-
 def note_scheduled(ledger: Connection) -> None:
+    """Schedules were just written, or a flow resumed. Nothing is late for the time before that."""
     ledger.execute(
         "UPDATE configurations SET scheduled_at = now() WHERE version = (SELECT max(version) FROM configurations)"
     )

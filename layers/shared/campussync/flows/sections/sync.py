@@ -68,7 +68,7 @@ def resync(step: Step) -> Outcome:
 def _take_turns(step: Step, turn: Callable[[Relay], bool]) -> Outcome:
     """Call `turn` under the lease until it has no more to do."""
     if step.run.parameters["allowDeletions"] and not (step.run.reason or step.run.is_dry):
-        raise Halt("allowDeletions is a decision, so it needs a reason. Start the run from the command line.")
+        raise Halt('allowDeletions is a decision, so it needs a reason. Add "reason" to the input.')
     settings = step.settings(SectionsSettings)
     waiting_since = time.monotonic()
     while step.seconds_left() > SPARE_SECONDS:
