@@ -72,6 +72,12 @@ def test_a_dry_run_changes_nothing_and_leaves_nothing_to_approve(site):
     assert site.load(*school())["counts"] == report["counts"]
 
 
+def test_a_file_may_be_named_by_its_s3_address(site):
+    key = site.put("incoming/a.xml", document(*school()))
+    assert site.run("import", key=f"s3://{site.bucket}/{key}")["status"] == "succeeded"
+    assert (len(site.seats()), site.keys("incoming/")) == (3, [])
+
+
 def test_a_late_older_file_is_held(site):
     site.load(*school(), made="2026-09-02T02:00:00")
     assert site.load(*school(), made="2026-08-01")["status"] == "succeeded"

@@ -140,5 +140,6 @@ def _marked_encoding(head: bytes) -> str | None:
 
 
 def _western_encoding(block: bytes) -> str:
+    """The first accent decides. Detection libraries take UTF-8 with one stray byte for Latin-1, and garble it all."""
     accented = re.search(rb"[\x80-\xff]+", block)
     return "utf-8" if accented and accented[0].decode(errors="ignore").encode() == accented[0] else "cp1252"

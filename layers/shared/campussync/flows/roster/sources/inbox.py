@@ -58,6 +58,7 @@ def waiting(settings: RosterSettings) -> list[Arrival]:
 
 
 def find(key: str) -> Arrival:
+    key = key.removeprefix(f"s3://{bucket()}/")  # As the S3 console copies it.
     with _s3() as s3:
         head = s3.head_object(Bucket=bucket(), Key=key)
     return Arrival(head["LastModified"], key, head["ETag"], head["ContentLength"])
