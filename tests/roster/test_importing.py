@@ -289,6 +289,18 @@ def test_an_enrolment_is_removed_by_its_id_alone(site):
     assert (site.load(content=full)["status"], site.seats()) == ("succeeded", {"C1 U1 learner"})
 
 
+def test_an_enrolment_that_changes_its_role_loses_the_old_one_and_one_that_changes_its_class_is_reported(site):
+    site.load(content=zipped(ONEROSTER))
+    site.load(content=_enrolments("E2,active,C1,U2,aide"), partial=True)
+    assert site.seats() == {"C1 U1 learner", "C1 U2 assistant"}
+    site.load(content=_enrolments("E2,active,C1,U2,teacher", "E4,active,C1,U2,aide"), partial=True)
+    site.load(content=_enrolments("E2,active,C1,U2,teacher"), partial=True)
+    assert site.seats() == {"C1 U1 learner", "C1 U2 assistant", "C1 U2 instructor"}
+    moved = site.load(content=_enrolments("E1,active,C9,U1,student"), partial=True)
+    assert "C1 U1 learner" in site.seats()
+    assert any("now names another class" in cause for _, cause, _ in site.problems(moved))
+
+
 def test_an_id_that_stands_for_no_enrolment_or_for_several_removes_nothing(site):
     site.load(content=zipped(ONEROSTER))
     site.load(content=_enrolments("E1,active,C1,U2,student"), partial=True)

@@ -1,9 +1,9 @@
-"""OneRoster's own ids of enrolments. The mirror has no use for them, but a delta may remove one by its id alone."""
+"""OneRoster's own ids of enrolments. The mirror has no use for them, but a delta may refer to one by its id."""
 
 from collections.abc import Iterator
 
 from campussync.core.database import Connection, load_queries
-from campussync.flows.roster.records import MEMBERSHIPS, REMOVED, Problem, encode_members
+from campussync.flows.roster.records import MEMBERSHIPS, REMOVED, Problem, encode_members, label, warning
 from campussync.flows.roster.sources.values import Item, Record
 
 SQL = load_queries(__file__, "enrolment_ids")
@@ -12,6 +12,7 @@ _UNKNOWN = (
     "Earlier files gave this sourcedId to no enrolment, or to several. "
     "To be removed, it must name its class, user and role."
 )
+_MOVED = "its sourcedId now names another class. It is kept until a row removes it or a full file leaves it out."
 
 
 def remember(ledger: Connection, feed: str, *, are_all: bool) -> None:
@@ -20,10 +21,19 @@ def remember(ledger: Connection, feed: str, *, are_all: bool) -> None:
 
 
 def removals(ledger: Connection, feed: str) -> Iterator[Item]:
-    """What the staged removals by id stand for."""
+    """What the staged removals by id stand for, and the roles that enrolments have left behind."""
+    for group, seat, line, is_same_class in ledger.execute(SQL["changed"], {"feed": feed}):
+        if is_same_class:
+            yield _removal(group, line, [seat])
+        else:  # Some exporters number each file's rows anew, and then this is just a second class.
+            yield warning(label(MEMBERSHIPS, group, seat), _MOVED, f"enrollments.csv line {line}")
     for group, lines, names in ledger.execute(SQL["removals"], {"feed": feed}):
         if group:
-            yield Record(MEMBERSHIPS, group, min(lines), encode_members(dict.fromkeys(names, f"{REMOVED}\t\t")))
+            yield _removal(group, min(lines), names)
         else:
             for line, name in zip(lines, names, strict=True):
                 yield Problem(MEMBERSHIPS, f"enrolment {name}", _UNKNOWN, f"enrollments.csv line {line}")
+
+
+def _removal(group: str, line: int, seats: list[str]) -> Record:
+    return Record(MEMBERSHIPS, group, line, encode_members(dict.fromkeys(seats, f"{REMOVED}\t\t")))

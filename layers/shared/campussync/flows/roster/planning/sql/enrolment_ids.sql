@@ -26,6 +26,28 @@ WITH asked AS (
     FROM (SELECT class, string_to_table(ids, E'\n') AS entry FROM roster_enrolment_ids WHERE feed = %(feed)s) AS entries
     WHERE EXISTS (SELECT FROM asked) AND split_part(entry, E'\t', 1) IN (SELECT id FROM asked)
 ), meant AS (
-    SELECT id, min(class) AS class, min(seat) AS seat FROM known GROUP BY id HAVING count(DISTINCT (class, seat)) = 1
+    -- One whose role has changed is there with each.
+    SELECT DISTINCT id, class, seat FROM known
+    WHERE id IN (SELECT id FROM known GROUP BY id HAVING count(DISTINCT (class, split_part(seat, E'\t', 1))) = 1)
 )
 SELECT class, array_agg(line), array_agg(coalesce(seat, id)) FROM asked LEFT JOIN meant USING (id) GROUP BY class;
+
+-- name: changed
+-- The earlier seats of each id that this file gives to the same user with another role or class, unless the file
+-- speaks of that seat too or another id holds it.
+WITH staged AS (
+    SELECT key AS class, line, split_part(entry, E'\t', 1) AS id, split_part(entry, E'\t', 2) AS member,
+           split_part(entry, E'\t', 3) AS role
+    FROM roster_staging, string_to_table(value, E'\n') AS entry WHERE kind = 'enrolment ids'
+), known AS MATERIALIZED (
+    SELECT class, split_part(entry, E'\t', 1) AS id, split_part(entry, E'\t', 2) AS member,
+           split_part(entry, E'\t', 3) AS role
+    FROM (SELECT class, string_to_table(ids, E'\n') AS entry FROM roster_enrolment_ids WHERE feed = %(feed)s) AS entries
+    WHERE EXISTS (SELECT FROM staged) AND split_part(entry, E'\t', 2) IN (SELECT member FROM staged)
+), unspoken AS (
+    SELECT class, member, role, min(id) AS id
+    FROM (SELECT class, member, role, id FROM known UNION ALL SELECT class, member, role, NULL FROM staged) AS seats
+    GROUP BY class, member, role HAVING count(DISTINCT id) = 1 AND count(id) = count(*)
+)
+SELECT unspoken.class, member || E'\t' || unspoken.role, min(line), bool_or(staged.class = unspoken.class)
+FROM unspoken JOIN staged USING (id, member) GROUP BY 1, 2;
