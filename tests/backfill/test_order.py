@@ -8,6 +8,7 @@ import pytest
 
 from campussync.flows.backfill import dispatch, explaining
 from tests.support.cis import Cis, add, bad, edit, subject
+from tests.support.histories import apply_one_at_a_time, random_history, release
 from tests.support.stack import eventually
 
 
@@ -106,49 +107,10 @@ def test_a_worker_that_dies_inside_a_record_leaves_it_ready_and_cis_untouched(ci
     assert cis.drain() == ["applied"]
 
 
-def random_history(rng, length):
-    """Mostly plausible edits over a few departments, with one-way links, reused numbers and some nonsense."""
-    numbers = [f"{department}.{n}" for department in range(1, 7) for n in range(1, 6)]
-    known, history = {}, []
-    for step in range(length):
-        key = rng.choice(numbers)
-        near = [each for each in numbers if each != key and (each[0] == key[0] or rng.random() < 0.01)]
-        old = known.pop(key, None)
-        new = (old or subject(key)) | {"title": f"Title {step}", "state": rng.choice(["proposed", "approved"])}
-        roll = rng.random()
-        if roll < 0.45:
-            new[rng.choice(["crossLists", "equivalents", "meetsWith"])] = rng.sample(near, rng.randrange(3))
-        elif roll < 0.65 and old and (free := [each for each in near if each not in known]):
-            new["subjectKey"] = rng.choice(free)
-            children = set(old.get("crossLists", [])) - {new["subjectKey"]}
-            new["crossLists"] = sorted(children | ({key} if rng.random() < 0.5 else set()))
-        elif roll < 0.75 and old and old["state"] == "proposed":
-            history.append({"processType": "DE", "previous": old})
-            continue
-        known[new["subjectKey"]] = new
-        history.append({"previous": old, "new": new | ({"gradeType": "X"} if rng.random() < 0.08 else {})})
-    return history
-
-
-def release(cis):
-    """What an operator does: mend and retry what can be mended, and skip the rest."""
-    for trouble in cis.target.troubles():
-        assert trouble.state == "failed"
-        assert "could not store" not in trouble.message
-        with cis.connection.transaction():
-            cis.mend(trouble.id)
-            cis.update(trouble.id, f"cis_backfill_status = {2 if 'grade type' in trouble.message else 3}")
-            cis.target.clear_error_keys(trouble.id)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_racing_consumers_with_repeats_and_failures_equal_one_at_a_time(cis, seed):
     history = random_history(random.Random(seed), 120)
-    processor = cis.processor()
-    for record_id in cis.enqueue(*history):
-        while processor.process(record_id) == "failed":
-            release(cis)
-    expected = cis.contents(), cis.statuses()
+    expected = apply_one_at_a_time(cis, history)
     assert list(expected[1].values()).count(1) > 80
 
     def consume(worker, messages):

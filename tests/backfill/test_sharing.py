@@ -8,8 +8,8 @@ import pytest
 from campussync.flows.backfill import dispatch
 from campussync.flows.backfill.crew import Crew
 from campussync.flows.backfill.models import Entangled, Message
-from tests.backfill.test_order import random_history, release
 from tests.support.cis import Cis, add, bad, edit
+from tests.support.histories import apply_one_at_a_time, random_history, release
 from tests.support.stack import eventually
 
 
@@ -81,11 +81,7 @@ def test_quotes_and_percent_signs_stay_text(cis):
 @pytest.mark.parametrize("seed", range(3, 5))
 def test_racing_crews_equal_one_at_a_time(cis, seed):
     history = random_history(random.Random(seed), 150)
-    processor = cis.processor()
-    for record_id in cis.enqueue(*history):
-        while processor.process(record_id) == "failed":
-            release(cis)
-    expected = cis.contents(), cis.statuses()
+    expected = apply_one_at_a_time(cis, history)
 
     cis.reset().enqueue(*history)
     with ThreadPoolExecutor() as pool:

@@ -5,10 +5,10 @@ from campussync.core.errors import BadInput
 from campussync.flows.backfill.settings import BackfillSettings
 from campussync.flows.backfill.targets.postgresql import PostgresTarget
 from campussync.local import postgres
-from tests.backfill.test_order import random_history, release
 from tests.soak.drivers.base import Driver
 from tests.soak.markers import NAME
 from tests.support.cis import Cis, add, edit
+from tests.support.histories import apply_one_at_a_time, random_history
 
 _COUNTERS = 4
 _MOST_WAITING = 60
@@ -87,10 +87,7 @@ class Backfill(Driver):
         if misplaced := [row for row in versions if row[1] != f"{NAME} {row[2]}"]:
             self.violate("out of order", f"{len(misplaced)} edits are not the version that they should be")
 
-        processor = undisturbed.reset().processor()
-        for record_id in undisturbed.enqueue(*self._history):
-            while processor.process(record_id) == "failed":
-                release(undisturbed)
+        apply_one_at_a_time(undisturbed.reset(), self._history)
         self.compare("rows that one edit at a time gives", _rows(undisturbed), _rows(cis))
 
 
