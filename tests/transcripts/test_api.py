@@ -78,7 +78,12 @@ def test_a_run_that_outlasts_the_gateway_answers_202_in_time(ledger, monkeypatch
 
 
 def test_parameters_may_be_spelled_as_people_type_them(api):
-    typed = {"teachingSchoolMISCode": " 1", "afterDate": "12/31/2017", "beforeDate": None, "beforedate": "15 Jun 2018"}
+    typed = {
+        "teachingSchoolMISCode": " 001",
+        "afterDate": "12/31/2017",
+        "beforeDate": None,
+        "beforedate": "15 Jun 2018",
+    }
     assert api(**typed, dryRun="TRUE").json()["counts"]["delivered"] == 3
 
 
@@ -121,6 +126,7 @@ def test_a_client_is_kept_to_its_colleges(api, transcripts):
     ("name", "value"),
     [
         ("teachingSchoolMISCode", None),
+        ("teachingSchoolMISCode", "11"),
         ("teachingSchoolMISCode", "0001"),
         ("teachingSchoolMISCode", ["001", "002"]),
         ("afterDate", "01/02/2018"),

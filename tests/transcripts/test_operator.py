@@ -50,10 +50,10 @@ def test_disclosures_are_csv_that_a_spreadsheet_will_not_run(transcripts):
 
 def test_the_machine_takes_typed_input_and_names_a_bad_field(transcripts):
     transcripts.offer(2)
-    typed = transcripts.window | {"teachingSchoolMISCode": 1, "afterDate": 20171231}
+    typed = transcripts.window | {"afterDate": 20171231}
     good = transcripts.stack.execute_by_hand("transcripts", {"Comment": "by hand", **typed})
     assert json.loads(good["output"])["counts"]["delivered"] == 2
-    bad = transcripts.stack.execute_by_hand("transcripts", transcripts.window | {"teachingSchoolMISCode": 1.5})
+    bad = transcripts.stack.execute_by_hand("transcripts", transcripts.window | {"teachingSchoolMISCode": 1})
     assert bad["status"] == "FAILED"
     assert bad["cause"].startswith("teachingSchoolMISCode: must be a code")
 

@@ -53,8 +53,9 @@ def _identifier(value: Any) -> str | None:
 
 
 def _college(value: Any) -> str | None:
+    """An Exchange that keeps its codes as numbers drops the zeros of 001."""
     try:
-        return spellings.college(value)
+        return spellings.college(str(value).strip().zfill(3) if str(value).strip().isdecimal() else value)
     except ValueError:
         return None
 

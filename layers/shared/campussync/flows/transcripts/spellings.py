@@ -6,17 +6,17 @@ from datetime import date
 from time import strptime
 from typing import Any
 
-_MIS_CODE = re.compile("[A-Z0-9]{3}|[0-9]{1,2}")
+_MIS_CODE = re.compile("[A-Z0-9]{3}")
 _MIDNIGHT = re.compile(r"[T ]00?:00(:00(\.0+)?)?$")
 _LAYOUTS = ("%Y %m %d", "%m %d %Y", "%d %m %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
 def college(value: Any) -> str:
-    """A number, or a spreadsheet, drops the zeros of 001."""
+    """A short code is refused, not padded: 11 may be 011, or 111 with a digit missing."""
     code = str(value).strip().upper() if type(value) in (str, int) else ""
     if not _MIS_CODE.fullmatch(code):
         raise ValueError('must be a code of three letters or digits, such as "001"')
-    return code.zfill(3)
+    return code
 
 
 def day(value: Any) -> date:
