@@ -11,7 +11,7 @@ import typer
 
 from campussync.cli import output, roster_files, running
 from campussync.cli.client import Stack
-from campussync.cli.options import AsJson, DryRun, Reason, StackName, group
+from campussync.cli.options import AsJson, DryRun, OptionalReason, Reason, StackName, group
 from campussync.core.errors import BadInput
 
 app = group("Import people, groups and memberships into an LMS.")
@@ -21,7 +21,6 @@ File = Annotated[
 ]
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 Feed = Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several and none is `default`.")]
-Why = Annotated[str | None, typer.Option("--reason", help="Why. It goes in the audit trail with your name.")]
 _PREVIEW_ROWS = 200
 
 
@@ -120,12 +119,16 @@ def reject(run_id: RunId, reason: Reason, stack: StackName = None, as_json: AsJs
     Example: campussync roster reject r0123456789ab --reason "the export was cut short"
     """
     result = Stack(stack).call("roster.reject", runId=run_id, reason=reason)
-    _tell(result, f"Run {result['runId']}: dropped {result['dropped']}.", as_json)
+    output.print_result(result, as_json, f"Run {result['runId']}: dropped {result['dropped']}.")
 
 
 @app.command()
 def undo(
-    run_id: RunId, reason: Why = None, dry_run: DryRun = False, stack: StackName = None, as_json: AsJson = False
+    run_id: RunId,
+    reason: OptionalReason = None,
+    dry_run: DryRun = False,
+    stack: StackName = None,
+    as_json: AsJson = False,
 ) -> None:
     """Return to the state before a feed's latest import, through the same guards.
 
@@ -139,7 +142,7 @@ def undo(
 def reconcile(
     feed: Feed = None,
     repair: Annotated[bool, typer.Option("--repair", help="Put back what was imported.")] = False,
-    reason: Why = None,
+    reason: OptionalReason = None,
     dry_run: DryRun = False,
     stack: StackName = None,
     as_json: AsJson = False,
@@ -170,9 +173,8 @@ def reset_filter(
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise BadInput("Nothing was changed. Answer y, or pass --yes.")
     result = Stack(stack).call("roster.reset_filter", feed=feed, reason=reason)
-    _tell(
-        result, f"The feed {result['feed']} forgot {output.describe_counts(result['forgotten']) or 'nothing'}.", as_json
-    )
+    forgotten = output.describe_counts(result["forgotten"]) or "nothing"
+    output.print_result(result, as_json, f"The feed {result['feed']} forgot {forgotten}.")
 
 
 @app.command()
@@ -188,12 +190,7 @@ def feeds(stack: StackName = None, as_json: AsJson = False) -> None:
 @app.command()
 def adopt(reason: Reason, stack: StackName = None, as_json: AsJson = False) -> None:
     """Accept that the LMS has moved to the configured target. Follow it with `reconcile`."""
-    result = Stack(stack).call("roster.adopt", reason=reason)
-    _tell(result, f"The LMS is now {result['target']}.", as_json)
-
-
-def _tell(result: Any, text: str, as_json: bool) -> None:
-    output.print_result(result, as_json, text)
+    output.print_systems(Stack(stack).call("roster.adopt", reason=reason), as_json)
 
 
 def _conclude(stack: Stack, report: running.Report, as_json: bool, is_preview: bool = False) -> NoReturn:

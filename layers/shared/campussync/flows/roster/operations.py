@@ -153,8 +153,8 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
         )
         call.ledger.execute("UPDATE roster_plans SET memo = '{}' WHERE state = 'queued'")
         call.ledger.execute("UPDATE roster_mirror SET handle = NULL WHERE handle IS NOT NULL")
-        call.audit(request.reason, target=found[systems.TARGET])
-    return {"target": found[systems.TARGET]}
+        call.audit(request.reason, systems=found)
+    return found
 
 
 def _require_no_run(call: Call) -> None:
