@@ -13,6 +13,7 @@ from psycopg.pq import TransactionStatus
 
 from campussync.core import secrets, tls
 from campussync.core.errors import Halt, Outage
+from campussync.core.idle import still_open
 from campussync.core.settings import is_loopback
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -74,7 +75,7 @@ def connect(reference: str, name: str) -> Connection:
 def borrow(reference: str, name: str) -> Iterator[Connection]:
     """A connection that a warm worker keeps between invocations. Leave no session state on it."""
     idle = _idle.setdefault(reference, [])
-    connection = _still_open(idle) or connect(reference, name)
+    connection = still_open(idle, _answers) or connect(reference, name)
     try:
         yield connection
     finally:
@@ -84,18 +85,13 @@ def borrow(reference: str, name: str) -> Iterator[Connection]:
             connection.close()
 
 
-def _still_open(idle: list[Connection]) -> Connection | None:
-    while True:
-        try:
-            connection = idle.pop()
-        except IndexError:
-            return None
-        try:
-            connection.execute("")
-        except psycopg.OperationalError:
-            connection.close()
-        else:
-            return connection
+def _answers(connection: Connection) -> bool:
+    try:
+        connection.execute("")
+    except psycopg.OperationalError:
+        connection.close()
+        return False
+    return True
 
 
 def one(cursor: psycopg.Cursor[Any]) -> Any:

@@ -10,6 +10,7 @@ import oracledb
 from campussync.core.dialects import oracle_text
 from campussync.core.dialects.oracle import connecting, errors
 from campussync.core.dialects.source import Handle, Log, LogRow, Parameters, Privilege, Rejected, Row, Source
+from campussync.core.idle import still_open
 
 NOT_PERMITTED = (942, 1031, 1536, 1950, 41900)
 """The ORA- numbers for a missing grant or quota. A table that may not be seen is said not to exist."""
@@ -207,7 +208,7 @@ _idle: dict[str, list[Oracle]] = {}
 def borrow(reference: str, name: str) -> Iterator[Oracle]:
     """A warm worker keeps the session between invocations."""
     idle = _idle.setdefault(reference, [])
-    if not (source := _still_open(idle)):
+    if not (source := still_open(idle, _answers)):
         connection, address = connecting.connect(reference, name)
         source = Oracle(connection, address.host, name)
     source.name = name
@@ -217,18 +218,13 @@ def borrow(reference: str, name: str) -> Iterator[Oracle]:
         idle.append(source)
 
 
-def _still_open(idle: list[Oracle]) -> Oracle | None:
-    while True:
-        try:
-            source = idle.pop()
-        except IndexError:
-            return None
-        try:
-            source.connection.call_timeout = 5000  # A frozen worker's socket may lead nowhere by now.
-            source.connection.ping()
-            source.connection.call_timeout = _CALL_SECONDS * 1000
-        except oracledb.Error:
-            with suppress(oracledb.Error):
-                source.connection.close()
-        else:
-            return source
+def _answers(source: Oracle) -> bool:
+    try:
+        source.connection.call_timeout = 5000  # A frozen worker's socket may lead nowhere by now.
+        source.connection.ping()
+        source.connection.call_timeout = _CALL_SECONDS * 1000
+    except oracledb.Error:
+        with suppress(oracledb.Error):
+            source.connection.close()
+        return False
+    return True
