@@ -50,3 +50,15 @@ def test_tokens_go_on_rising_after_the_ledger_is_restored(ledger):
     before = leases.for_run(ledger, "feed", "r1")
     ledger.execute("DELETE FROM leases")
     assert leases.for_run(ledger, "feed", "r2").token > before.token
+
+
+def test_runs_take_a_lease_in_the_order_of_asking_and_one_that_is_away_keeps_its_place(ledger):
+    def gets(run_id):
+        with leases.in_turn(ledger, "feed", run_id, 0) as lease:
+            return lease is not None
+
+    with leases.in_turn(ledger, "feed", "holder", 0):
+        assert [gets(run) for run in ("away", "first", "second")] == [False] * 3
+    ledger.execute("UPDATE lease_queue SET expires_at = now() WHERE run_id = 'away'")
+    asks = ("holder", "second", "first", "first", "away", "second", "holder")
+    assert [gets(run) for run in asks] == [False, False, True, False, True, True, True]

@@ -34,10 +34,6 @@ _CHANGES = (
     "UPDATE saturn.spriden SET spriden_last_name = spriden_last_name || 'x' WHERE spriden_pidm = %(pidm)s",
     "INSERT INTO saturn.ssrmeet VALUES ('202630', '10003', '09', NULL, NULL, 'SCI', %(pidm)s %% 3, NULL)",
 )
-_STARVING = """
-    SELECT FROM runs WHERE flow = 'ods' AND status = 'running' AND progress ? 'waiting'
-                       AND started_at < now() - interval '20 s'
-"""
 _TAMPERINGS = (  # Of rows that the soak never writes at the source.
     ("saturn.sfrstcr", "UPDATE {} SET sfrstcr_user = 'by hand'", "sfrstcr_pidm = 7"),
     ("saturn.shrtckg", "DELETE FROM {}", "shrtckg_pidm = 7"),
@@ -69,8 +65,6 @@ class Ods(Driver):
         return {"action": "refresh", "trigger": chance.choice(["schedule", "soak"])}
 
     def tick(self):
-        if self.rig.sql("ledger", _STARVING):  # Runs take no turns, so one refresh after another would keep it waiting.
-            return
         if self.chance.random() < 0.04:
             self.rig.tick("ods-reload", {"tables": [_RELOADED], "trigger": "soak"}, unless_running=1)
         super().tick()

@@ -7,19 +7,21 @@ checks that fence.
 
 import secrets
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 
 import psycopg
 
-from campussync.core.database import Connection, load_queries
+from campussync.core.database import Connection, load_queries, one
 from campussync.core.database import ledger as ledger_database
 from campussync.core.errors import TransientError
 
 SQL = load_queries(__file__, "leases")
 
 WORKER_SECONDS = 10.0
+_SECONDS_BETWEEN_ASKS = 0.2
 _UNTIL_THE_RUN_ENDS = 366 * 86400.0  # Longer than any execution can last.
 
 
@@ -53,6 +55,26 @@ def create_fences(database: Connection) -> None:
 def for_run(ledger: Connection, name: str, run_id: str) -> Lease | None:
     """Hold `name` until the run is closed. Each step of the run gets the same lease; other runs get None."""
     return _acquire(ledger, name, run_id, _UNTIL_THE_RUN_ENDS)
+
+
+@contextmanager
+def in_turn(ledger: Connection, name: str, run_id: str, patience: float) -> Iterator[Lease | None]:
+    """Like `for_worker`, but runs get the lease in the order in which they first asked.
+
+    Yields None after `patience` seconds. The run is then waited for, if it asks again within WORKER_SECONDS.
+    """
+    place, end = {"name": name, "run_id": run_id, "seconds": WORKER_SECONDS}, time.monotonic() + patience
+    while True:
+        if one(ledger.execute(SQL["queue"], place))[0]:
+            with for_worker(ledger, name, run_id) as lease:
+                if lease:
+                    ledger.execute(SQL["leave_queue"], place)
+                    yield lease
+                    return
+        if time.monotonic() >= end:
+            yield None
+            return
+        time.sleep(_SECONDS_BETWEEN_ASKS)
 
 
 @contextmanager

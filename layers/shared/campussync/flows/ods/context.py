@@ -29,6 +29,12 @@ SUBJECT = "changes"
 
 _SECONDS_FOR_ONE_PIECE = 540
 """No new chunk, batch or composite is begun with less time than this left."""
+_SECONDS_IN_THE_QUEUE = 10
+"""For each call of a step, so that a long wait fits in an execution's history."""
+
+
+class Queued(RetryLater):
+    """Other runs are ahead. This one must ask again soon, or its turn goes to those behind it."""
 
 
 class TooSlow(Exception):
@@ -74,9 +80,12 @@ class Context:
     @contextmanager
     def owning(self, subject: str) -> Iterator[Lease]:
         """Be the only writer of a table, or of the composites. Read the source only once inside."""
-        with leases.for_worker(self.step.ledger, f"ods/{subject}", self.step.run.id) as lease:
+        asking, why = (self.step.ledger, f"ods/{subject}", self.step.run.id), f"another run's work on {subject}"
+        is_table = subject in self.settings.tables  # Then the worker has other tables to get on with.
+        patience = min(self.settings.lock_wait_seconds, _SECONDS_IN_THE_QUEUE)
+        with leases.for_worker(*asking) if is_table else leases.in_turn(*asking, patience) as lease:
             if lease is None:
-                raise RetryLater(f"waiting for another run's work on {subject}")
+                raise (RetryLater if is_table else Queued)(f"waiting for {why}")
             with self.target.transaction():
                 self.target.execute("SET LOCAL lock_timeout = '2s'")
                 lease.raise_fence(self.target)

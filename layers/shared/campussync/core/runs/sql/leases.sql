@@ -11,6 +11,19 @@ SET token = CASE WHEN lease.holder = excluded.holder THEN lease.token
 WHERE lease.holder = excluded.holder OR lease.expires_at < clock_timestamp()
 RETURNING token;
 
+-- name: queue
+-- Returns whether it is this run's turn.
+INSERT INTO lease_queue AS mine (name, run_id, expires_at)
+VALUES (%(name)s, %(run_id)s, clock_timestamp() + make_interval(secs => %(seconds)s))
+ON CONFLICT (run_id, name) DO UPDATE SET expires_at = excluded.expires_at
+RETURNING NOT EXISTS (
+    SELECT FROM lease_queue AS other
+    WHERE other.name = mine.name AND other.since < mine.since AND other.expires_at > clock_timestamp()
+);
+
+-- name: leave_queue
+DELETE FROM lease_queue WHERE name = %(name)s AND run_id = %(run_id)s;
+
 -- name: extend
 UPDATE leases SET expires_at = clock_timestamp() + make_interval(secs => %(seconds)s)
 WHERE name = %(name)s AND token = %(token)s;

@@ -42,6 +42,8 @@ UPDATE run_stages SET checkpoint = %(checkpoint)s WHERE run_id = %(id)s AND name
 -- name: close
 WITH released AS (
     UPDATE leases SET expires_at = '-infinity' WHERE holder = %(id)s
+), left_queues AS (
+    DELETE FROM lease_queue WHERE run_id = %(id)s
 ), heard AS (
     INSERT INTO flows (name, last_ended_at, last_succeeded_at)
     VALUES (%(flow)s, now(), CASE WHEN %(freshens)s THEN clock_timestamp() END)

@@ -15,7 +15,7 @@ from campussync.core.runs.steps import Outcome, Step
 from campussync.flows.ods import checks, freezing, frozen_rights, registry, store, uninstalling
 from campussync.flows.ods.capture import watching
 from campussync.flows.ods.composites import building, views
-from campussync.flows.ods.context import SUBJECT, Context, begin, is_busy
+from campussync.flows.ods.context import SUBJECT, Context, Queued, begin, is_busy
 from campussync.flows.ods.domain.models import Outdated
 from campussync.flows.ods.loading import indexing, reloading
 from campussync.flows.ods.publishing import publisher
@@ -217,7 +217,7 @@ def _open(context: Context) -> None:
 
 def _work(context: Context, number: int, worker: int) -> Outcome:
     step, last = context.step, 0
-    perform, waiting, waited = _phases(context)[number].perform, "", 0.0
+    perform, waiting = _phases(context)[number].perform, None
     runs.set_progress(step.ledger, step.run.id, stage=_phases(context)[number].kind)
     while task := store.claim(step.ledger, step.run.id, number, worker, last):
         last = task.id
@@ -229,12 +229,12 @@ def _work(context: Context, number: int, worker: int) -> Outcome:
             if later.seconds == 0:
                 raise
             if (waited := store.seconds_waited(step.ledger, task)) < context.settings.lock_wait_seconds:
-                waiting = str(later)
+                waiting = RetryLater(str(later), 1 if isinstance(later, Queued) else min(1 + waited / 5, 60))
                 continue
             outcome = context.give_up(task.subject, later)
         store.save(step.ledger, task, done=1, outcome=outcome)
     if waiting:
-        raise RetryLater(waiting, min(1 + waited / 5, 60))
+        raise waiting
     return steps.done()
 
 
