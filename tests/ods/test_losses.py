@@ -1,6 +1,7 @@
 import pytest
 
-from campussync.core.errors import BadInput
+from campussync.core import runs
+from campussync.core.errors import BadInput, Conflict
 
 FILL = "INSERT INTO big SELECT generate_series(1, 1000) ON CONFLICT DO NOTHING"
 
@@ -42,3 +43,18 @@ def test_an_approval_does_not_cover_a_greater_loss_and_a_work_table_needs_none(b
     big.configure(work_tables=["public.big"])
     big.ok("refresh")
     assert big.rows("big") == []
+
+
+def test_an_approval_is_of_the_loss_that_it_names_whenever_that_changes(big, before):
+    def lose(above):
+        big.banner.execute("DELETE FROM big WHERE id > %s", [above])
+        big.run("refresh")
+        return {"tables": ["public.big"], "rowsLeft": big.call("losses")}
+
+    first, second = lose(400), lose(200)
+    with pytest.raises(Conflict):
+        big.open("approve", **first)
+    before(runs, "new_id", lambda: lose(100))  # After the request was checked, and before its run exists.
+    assert (big.run("approve", **second).status, len(big.rows("big"))) == ("held", 1000)
+    big.ok("approve", **lose(100))
+    assert big.agrees()

@@ -88,3 +88,16 @@ def test_a_restored_ledger_a_second_stack_and_a_clone_on_another_host_are_held(s
 def test_the_source_cannot_be_its_own_ods(site):
     site.configure(tables=["s.t"], target=site.settings["source"])
     assert "the same database" in site.run("reload").errorMessage
+
+
+def test_an_adopted_ods_inherits_no_checks_and_no_moment(simple, new_database, before):
+    def known():
+        [status] = dispatch.call("flows.status", {"flow": "ods"}, "test")
+        return bool(status["asOf"]), [bool(each["checkedAt"]) for each in simple.call("checks")]
+
+    simple.ok("verify")
+    seen = [known()]
+    simple.configure(target=new_database())
+    before(Context, "writing", lambda: seen.append(known()))
+    simple.ok("adopt")
+    assert [*seen, known()] == [(True, [True, True]), (False, [False, False]), (True, [False, False])]

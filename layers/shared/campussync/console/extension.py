@@ -47,6 +47,8 @@ class Form(NamedTuple):
     consent: tuple[str, ...] = ()
     """Arguments that let one run do harm. "Run again" does not copy them. The form shows the problems that ask for
     them, and is refused if those have changed."""
+    state: Callable[[Visit], dict[str, Any]] = lambda visit: {}
+    """Arguments that name what those problems say, so that the run itself is refused if that changes."""
     labels: Mapping[str, Label] = {}
     """Where they differ from the flow's."""
     check: Callable[[Visit, Mapping[str, Any]], None] = lambda visit, arguments: None

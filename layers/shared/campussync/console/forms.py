@@ -30,7 +30,8 @@ def fields(flow: str, action: str, schema: Mapping[str, Any]) -> list[Field]:
         typed, shown = described.get("anyOf", [described])[0], own.get(name) or label(name, flow)
         kind = _INPUTS.get(typed.get("format", typed.get("type")), "text")
         is_required = shown.is_required or name in schema.get("required", ())
-        found.append(Field(name, shown.text, shown.hint or described.get("description", ""), kind, is_required))
+        if typed.get("type") != "object":  # No one types these: see `Form.state`.
+            found.append(Field(name, shown.text, shown.hint or described.get("description", ""), kind, is_required))
     return [field for field in found if field.name not in ("dryRun", "reason")]
 
 

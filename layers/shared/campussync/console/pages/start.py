@@ -65,6 +65,7 @@ def start(visit: Visit) -> Done:
     arguments = forms.arguments(forms.fields(flow, action, schema), visit.form)
     reason = (visit.form.get("reason", "").strip() or None) if arguments.get("dryRun") else visit.reason()
     if not arguments.get("dryRun") and arguments.keys() & chosen.consent:
+        arguments |= chosen.state(visit)  # First: if the page is still true after this read, so is the read.
         visit.require_seen(_asking(visit, flow, action), "what is held")
     chosen.check(visit, arguments)
     if visit.upload and chosen.file:

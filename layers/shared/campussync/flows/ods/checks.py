@@ -35,3 +35,9 @@ def keep_only(ledger: Connection, subjects: Collection[str]) -> None:
     problems.keep_only(ledger, FLOW, KIND, subjects)
     comparisons.keep_only(ledger, FLOW, subjects)
     ledger.execute("DELETE FROM ods_unchecked WHERE subject <> ALL (%s)", [list(subjects)])
+
+
+def forget(ledger: Connection) -> None:
+    """Every table is about to be copied afresh, perhaps into another ODS. No earlier comparison says anything of it."""
+    comparisons.keep_only(ledger, FLOW, ())
+    ledger.execute("DELETE FROM ods_unchecked")

@@ -38,7 +38,7 @@ def _check_tables(ledger: Connection, settings: OdsSettings, arguments: models.T
 def _check_approval(ledger: Connection, settings: OdsSettings, arguments: models.ApproveArguments) -> None:
     from campussync.flows.ods.publishing import losses
 
-    losses.require_waiting(ledger, settings.chosen(arguments.tables))
+    losses.require_waiting(ledger, settings.chosen(arguments.tables), arguments.rows_left)
 
 
 def _check_snapshot(ledger: Connection, settings: OdsSettings, arguments: models.RestoreArguments) -> None:

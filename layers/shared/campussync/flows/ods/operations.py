@@ -13,6 +13,7 @@ from campussync.core.models import Arguments, Result, Text
 from campussync.flows.ods import adapters, catalog, snapshots, store
 from campussync.flows.ods.domain import rules
 from campussync.flows.ods.domain.models import FLOW, TableName
+from campussync.flows.ods.publishing import losses
 from campussync.flows.ods.settings import OdsSettings
 
 
@@ -107,6 +108,11 @@ def last_checked(call: Call, request: Arguments) -> list[LastChecked]:
     return [LastChecked(name=name, checkedAt=times.get(name)) for name in names]
 
 
+def waiting_losses(call: Call, request: Arguments) -> dict[str, int]:
+    """The tables that are held for losing most of their rows, with how many each would have left."""
+    return losses.waiting(call.ledger)
+
+
 def list_snapshots(call: Call, request: Arguments) -> list[Snapshot]:
     """The snapshots that can be restored, newest first."""
     kept = snapshots.store_for(_settings(call)).newest_first()
@@ -119,5 +125,6 @@ OPERATIONS = {
     "capture_sql": capture_sql,
     "catalog": describe_catalog,
     "checks": last_checked,
+    "losses": waiting_losses,
     "snapshots": list_snapshots,
 }

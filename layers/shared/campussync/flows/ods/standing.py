@@ -10,7 +10,7 @@ from campussync.core.database import Connection
 from campussync.core.health import problems
 from campussync.core.health.problems import Problem
 from campussync.core.runs import Run
-from campussync.flows.ods import store
+from campussync.flows.ods import checks, store
 from campussync.flows.ods.domain.models import FLOW, Moment
 
 _BEHIND = "behind"
@@ -30,6 +30,15 @@ def published(ledger: Connection, run: Run, tables: Sequence[str], moment: Momen
             problems.note(ledger, FLOW, Problem(_BEHIND, "tables", what, remedy, "recovering", run_id=run.id))
         else:
             problems.clear(ledger, FLOW, _BEHIND)
+
+
+def start_afresh(ledger: Connection, shown: datetime | None) -> None:
+    """After an adoption, given the moment that the adopted ODS shows."""
+    with ledger.transaction():
+        checks.forget(ledger)
+        ledger.execute("DELETE FROM ods_losses; DELETE FROM ods_moment")
+        if shown:
+            ledger.execute(store.SQL["note_moment"], {"at": shown, "kept_back": Jsonb({})})
 
 
 def moment(ledger: Connection) -> datetime | None:

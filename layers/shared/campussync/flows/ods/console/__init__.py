@@ -32,6 +32,7 @@ PAGES = Pages(
             "Let tables that are held for it lose most of their rows, and refresh.",
             button="Approve the loss",
             consent=("tables",),
+            state=lambda visit: {"rowsLeft": visit.stack.call("ods.losses")},
             labels={"tables": Label("Tables", "Those that may lose their rows, with commas between.")},
         ),
         "snapshot": Form("Take a snapshot, then delete the oldest beyond those that are kept."),

@@ -33,6 +33,8 @@ class TableArguments(Arguments):
 
 class ApproveArguments(Arguments):
     tables: list[TableName] = Field(min_length=1)
+    rows_left: dict[TableName, int] | None = None
+    """The losses that were decided about, as `ods.losses` gave them. If one has changed, the run is refused."""
 
 
 class PollArguments(Arguments):

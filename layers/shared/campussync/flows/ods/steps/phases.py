@@ -12,7 +12,7 @@ from campussync.core.database.dialects import Rejected
 from campussync.core.errors import Hold, PermanentError, RetryLater, TransientError
 from campussync.core.runs import steps
 from campussync.core.runs.steps import Outcome, Step
-from campussync.flows.ods import checks, freezing, frozen_rights, registry, store, uninstalling
+from campussync.flows.ods import checks, freezing, frozen_rights, registry, standing, store, uninstalling
 from campussync.flows.ods.capture import watching
 from campussync.flows.ods.composites import building, views
 from campussync.flows.ods.context import SUBJECT, Context, Queued, begin, is_busy
@@ -205,6 +205,7 @@ def _open(context: Context) -> None:
     is_first, action = context.step.checkpoint is None, context.step.run.action
     if is_first and action == "adopt":
         context.pair.adopt()
+        standing.start_afresh(context.step.ledger, registry.moment(context.target))
     context.pair.check()
     if action == "verify" and not context.pair.consumer:
         raise PermanentError("There is nothing to verify yet. Run `campussync ods reload` first.")

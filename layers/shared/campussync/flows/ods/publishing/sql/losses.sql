@@ -6,7 +6,7 @@ ON CONFLICT (name) DO UPDATE SET rows_left = excluded.rows_left, found_at = now(
 SELECT rows_left, found_at FROM ods_losses WHERE name = %(name)s;
 
 -- name: waiting
-SELECT name FROM ods_losses;
+SELECT name, rows_left FROM ods_losses;
 
 -- name: forget
 DELETE FROM ods_losses WHERE name = ANY (%(names)s);
