@@ -14,10 +14,10 @@ def backup(transcripts):
     """Takes a backup of the tables that know what was sent, and gives the function that restores it."""
     stack = transcripts.stack
 
-    def take():
-        copies = "".join(f"CREATE TABLE backup.{table} AS TABLE {table};" for table in TABLES)
+    def take(tables=TABLES):
+        copies = "".join(f"CREATE TABLE backup.{table} AS TABLE {table};" for table in tables)
         stack.sql("ledger", f"BEGIN ISOLATION LEVEL REPEATABLE READ; CREATE SCHEMA backup; {copies} COMMIT")
-        restore = "".join(f"DELETE FROM {table}; INSERT INTO {table} TABLE backup.{table};" for table in TABLES)
+        restore = "".join(f"DELETE FROM {table}; INSERT INTO {table} TABLE backup.{table};" for table in tables)
         return lambda: stack.sql("ledger", restore)
 
     yield take
@@ -29,6 +29,17 @@ def recover(transcripts, report):
     assert (report["status"], "campussync transcripts adopt" in report["errorMessage"]) == ("held", True)
     assert transcripts.stack.cli("transcripts", "adopt", "--reason", "restored").returncode == 0
     return transcripts.send()["counts"]
+
+
+def kill_around(stack, restore):
+    """The worker does nothing more from before the restore."""
+    for each in stack.workers("TranscriptsDeliver"):
+        each.suspend()
+    stack.sql("ledger", "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE state LIKE 'idle in%'")
+    restore()
+    for each in stack.workers("TranscriptsDeliver"):
+        each.kill()
+    stack.sql("ledger", "UPDATE leases SET expires_at = now()")
 
 
 def test_what_may_have_gone_since_the_backup_becomes_unknown(transcripts, backup):
@@ -69,14 +80,9 @@ def test_a_backup_from_the_middle_of_a_page_sends_nothing_twice(transcripts, bac
     if worker == "has finished":
         transcripts.wait(run)
     if worker == "was killed":
-        for each in stack.workers("TranscriptsDeliver"):
-            each.suspend()
-        stack.sql("ledger", "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE state LIKE 'idle in%'")
-    restore()
-    if worker == "was killed":
-        for each in stack.workers("TranscriptsDeliver"):
-            each.kill()
-        stack.sql("ledger", "UPDATE leases SET expires_at = now()")
+        kill_around(stack, restore)
+    else:
+        restore()
     stack.wait(run)
     transcripts.faults()
     counts = recover(transcripts, transcripts.send())
@@ -104,6 +110,24 @@ def test_a_disk_snapshot_from_the_middle_of_a_page_is_noticed(transcripts):
         ledger.execute("DELETE FROM transcript_transfers WHERE id = %s", [transcripts.id(5)])
     assert recover(transcripts, transcripts.send())["unknown"] == 1
     transcripts.assert_each_arrived_once(5)
+
+
+def test_a_disk_snapshot_is_noticed_though_the_pages_worker_was_killed(transcripts, backup):
+    """Nothing narrows the batch, and its row is as it was written. Only the claims that it published are missing."""
+    stack = transcripts.stack
+    transcripts.configure(max_in_flight=4)
+    transcripts.offer(150)
+    transcripts.faults({"call": "report", "status": 404}, latency=0.04)
+    run = transcripts.start()
+    eventually(lambda: transcripts.calls("deliver") >= 10)
+    restore = backup(("transcript_transfers", "transcript_items"))
+    sent = transcripts.calls("deliver")
+    eventually(lambda: transcripts.calls("deliver") >= sent + 80)
+    kill_around(stack, restore)
+    stack.wait(run)
+    transcripts.faults()
+    assert recover(transcripts, transcripts.send())["unknown"] >= 70
+    assert set(transcripts.copies().values()) == {1}
 
 
 def test_a_ledger_taken_over_by_a_stack_with_another_bucket_doubts_all_that_is_not_shown_as_sent(transcripts):

@@ -14,7 +14,7 @@ from campussync.core.errors import TransientError
 from campussync.core.runs.leases import Lease
 from campussync.core.runs.steps import Step
 from campussync.flows.transcripts.domain.models import Job, State
-from campussync.flows.transcripts.recovery import Batch, Sent
+from campussync.flows.transcripts.recovery import Batch, Claims, Sent
 from campussync.flows.transcripts.settings import TranscriptsSettings
 from campussync.flows.transcripts.store import SQL, Items, as_json, transaction
 
@@ -44,6 +44,8 @@ class DeliveryLog:
         )
         self._may_have_gone: dict[str, bool] = {}
         """Whether each is also delivered and reported."""
+        self._latest_claims: set[str] = set()
+        self._published_claims = self._latest_claims
         self._constants: dict[str, Any] = {
             "college": college,
             "run_id": step.run.id,
@@ -63,6 +65,12 @@ class DeliveryLog:
                 self._batch.open(self._step.ledger, self._settings)
             self._batch.publish([*self._batch.transfers, *new])
         return jobs
+
+    def publish_claims(self) -> None:
+        """Should this worker be killed, they show a ledger that was put back to before them."""
+        if (latest := self._latest_claims) != self._published_claims:
+            Claims(token=self._lease.token, ids=sorted(latest)).publish(self._batch.college)
+            self._published_claims = latest
 
     def publish_outcomes(self) -> None:
         """Narrow the batch in the bucket to what was sent. It needs no ledger, which may be the thing that failed."""
@@ -114,6 +122,7 @@ class DeliveryLog:
         for job in jobs:
             if job.id not in granted and job.state != "unknown":
                 del self._may_have_gone[job.id]
+        self._latest_claims = granted or self._latest_claims
         return granted
 
     def conclude(self, jobs: list[Job]) -> None:

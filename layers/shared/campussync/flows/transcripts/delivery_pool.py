@@ -97,6 +97,7 @@ class DeliveryPool:
         """Beside the calls and the claims: bring the run's own record up to date, and ask whether to go on."""
 
         def record() -> bool:
+            self._log.publish_claims()
             self._log.conclude(concluded)
             del self._queues.concluded[: len(concluded)]
             return self._may_go_on()

@@ -3,7 +3,8 @@
 Before a worker sends anything, it writes the batch of transfers that it may send to the bucket, and afterwards
 narrows that to those that it did send. The guard's counter shows a ledger from before a batch. A ledger from the
 middle of one has the right counter, so it is known by the batch's own row: still open, and not as it was written.
-After a disk snapshot even that row is as it was, so a narrowed batch that is still open is checked too.
+After a disk snapshot even that row is as it was, so a narrowed batch that is still open is checked too, and so are
+the latest claims that the worker of any other has published.
 A failover looks the same but loses nothing, so such a ledger is trusted if it knows every transfer of the batch.
 """
 
@@ -40,6 +41,20 @@ class Sent(NamedTuple):
     home: str
     day: str
     reported: bool = False
+
+
+class Claims(BaseModel):
+    """The latest that a college's worker has committed. A ledger that merely crashed has them all."""
+
+    token: int
+    ids: list[str]
+
+    @staticmethod
+    def key(college: str) -> str:
+        return f"counters/transcript-claims/{college}.json"
+
+    def publish(self, college: str) -> None:
+        storage.write(self.key(college), self.model_dump_json().encode())
 
 
 class Batch(BaseModel):
@@ -133,9 +148,16 @@ def _lacks_some_of(ledger: Connection, key: str, has_moved: bool) -> bool:
         return False
     batch = Batch.model_validate_json(published)
     if not (has_moved or batch.is_narrowed):
-        return False
+        return _lacks_latest_claims(ledger, batch)
     values = {"ids": [each.id for each in batch.transfers], "token": batch.token}
     return bool(ledger.execute(SQL["unclaimed"], values).fetchone())
+
+
+def _lacks_latest_claims(ledger: Connection, batch: Batch) -> bool:
+    published = storage.read(Claims.key(batch.college))
+    if not published or (claims := Claims.model_validate_json(published)).token != batch.token:
+        return False
+    return bool(ledger.execute(SQL["never_claimed"], dict(claims)).fetchone())
 
 
 def _restored_in_mid_batch(ledger: Connection) -> bool:

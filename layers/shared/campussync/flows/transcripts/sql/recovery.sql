@@ -16,6 +16,11 @@ SELECT 1 FROM unnest(%(ids)s::text[]) AS sent (id) LEFT JOIN transcript_transfer
 WHERE (state = 'delivered' OR (state IN ('sending', 'unknown') OR awaits_run) AND attempt >= %(token)s) IS NOT true
 LIMIT 1;
 
+-- name: never_claimed
+SELECT 1 FROM unnest(%(ids)s::text[]) AS claim (id) LEFT JOIN transcript_transfers AS known USING (id)
+WHERE (attempt >= %(token)s) IS NOT true
+LIMIT 1;
+
 -- name: close_batch
 INSERT INTO transcript_batches (key, teaching_college) VALUES (%(key)s, %(college)s)
 ON CONFLICT (key) DO UPDATE SET written_in = NULL;
