@@ -10,7 +10,8 @@ from campussync import flows
 from campussync.cli.main import app
 from campussync.console import extension
 from campussync.console.pages import ROUTES
-from campussync.console.visit import Notes, Visit, fingerprint
+from campussync.console.visit import Notes, Visit
+from campussync.core.fingerprints import fingerprint
 
 # The configuration is a file with its folder of SQL, which belongs in version control.
 NOT_IN_THE_CONSOLE = {("config", "push")}
@@ -78,4 +79,4 @@ def test_the_console_calls_the_same_operation(words):
     path, choice = PAGES[words]
     seen = fingerprint(STATES.get(READS.get(path), []))
     operation, _ = submit(path, defaultdict(str, flow=group), choice=choice, seen=seen)
-    assert operation == f"{group}.{verb.replace('-', '_')}"
+    assert operation == ("flows.adopt" if verb == "adopt" else f"{group}.{verb.replace('-', '_')}")

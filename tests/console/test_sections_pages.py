@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from campussync.core.guards import adoption_lock
 from campussync.flows.sections.sample import TERM
 from tests.console.browsing import follow, search
 from tests.console.serving import unreachable
@@ -31,6 +32,9 @@ def test_a_second_tab_cannot_adopt_again_and_a_search_says_what_it_could_not_ask
     stack.sql("scheduling", "UPDATE campussync.counters SET value = 0")  # As a restore leaves it.
     assert "it was restored" in console.get("/flows/sections/adopt").text
     adopt = console.form("/flows/sections/adopt")
+    with stack.database("ledger") as ledger, adoption_lock.held(ledger):
+        assert "under way" in adopt(reason="restored").text
     assert [adopt(reason="restored").status_code for _ in range(2)] == [200, 409]
+    assert stack.call("flows.audit", limit=5)[0]["operation"] == "sections.adopt"
     with unreachable(stack, "scheduling"):
         assert "Sections could not be searched" in console.post("/search", text="BIOL 101 003").text

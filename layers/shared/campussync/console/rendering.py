@@ -8,8 +8,8 @@ from jinja2 import Environment, FileSystemLoader
 from campussync import display, flows
 from campussync.client import Stack
 from campussync.console import charts, describing, extension, forms, wording
-from campussync.console.visit import fingerprint
 from campussync.core import masking
+from campussync.core.fingerprints import fingerprint
 
 
 def environment(stack: Stack, root: str, form_token: str) -> Environment:

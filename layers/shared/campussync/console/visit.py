@@ -1,7 +1,5 @@
 """What a page is given, and what it gives back. Pages know nothing of HTTP."""
 
-import hashlib
-import json
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +9,7 @@ from multidict import MultiDict
 
 from campussync.client import Stack
 from campussync.core.errors import BadInput, CampusSyncError, Conflict
+from campussync.core.fingerprints import fingerprint
 
 
 class Notes:
@@ -32,10 +31,6 @@ class Notes:
     def take(self, key: str | None) -> str:
         """For a notice, which would no longer be true when Back or a reload showed it again."""
         return self._texts.pop(key or "", "")
-
-
-def fingerprint(state: Any) -> str:
-    return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()[:16]
 
 
 class Place(NamedTuple):

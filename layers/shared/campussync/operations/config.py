@@ -10,6 +10,7 @@ from campussync.core.config import configuration
 from campussync.core.config.configuration import Configuration
 from campussync.core.config.settings import SiteSettings
 from campussync.core.errors import BadInput
+from campussync.core.guards import adoption_lock
 from campussync.core.models import Arguments, Result, Text, unknown
 from campussync.operations import schedules
 
@@ -48,6 +49,7 @@ def push(call: Call, request: PushArguments) -> Pushed:
     on = [flows.load(name) for name in flows.NAMES if candidate.is_on(name)]
     notes = [note for flow in on for note in flow.preview(candidate.settings(flow.name, flow.settings))]
     with call.ledger.transaction():
+        adoption_lock.keep_out(call.ledger)
         call.ledger.execute("LOCK TABLE configurations IN SHARE ROW EXCLUSIVE MODE")
         previous = configuration.current(call.ledger)
         version = configuration.store(call.ledger, candidate, call.actor)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -16,6 +17,7 @@ from campussync.core.aws import storage
 from campussync.core.aws.telemetry import logger
 from campussync.core.calls import Call, Operation
 from campussync.core.database import ledger
+from campussync.core.guards import adoption_lock
 from campussync.core.models import Arguments, parse, require_storable
 from campussync.operations import migrate
 from campussync.operations.flows import FOR_EACH_FLOW
@@ -65,7 +67,7 @@ def call(name: str, arguments: Any, actor: str) -> Any:
     operation = find(name)
     require_storable(arguments)
     request = parse(operation.arguments, arguments)
-    with ledger.borrow() as connection:
+    with ledger.borrow() as connection, adoption_lock.held(connection) if name.endswith(".adopt") else nullcontext():
         try:
             return to_jsonable_python(operation.function(Call(connection, name, actor), request))
         except (UndefinedColumn, UndefinedTable):

@@ -1,5 +1,7 @@
 """Operations across the flows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -14,7 +16,7 @@ from campussync.core.health import problems
 from campussync.core.health.problems import Problem
 from campussync.core.models import Arguments, Result, Text
 from campussync.core.remedies import Remedy
-from campussync.operations import doctor, lifecycle, status
+from campussync.operations import adoption, doctor, lifecycle, status
 
 
 class FlowArguments(Arguments):
@@ -89,19 +91,22 @@ def overview(call: Call, request: status.OneOrAll) -> list[status.FlowStatus]:
 
 def pause(call: Call, request: PauseArguments) -> PauseState:
     """Start no run of this flow, and hold those under way after their current batch."""
-    is_paused = runs.is_paused(call.ledger, flows.manifest(request.flow).name)
-    Decision.require_unchanged(request.was_paused, is_paused, "Whether the flow is paused")
-    return _set_paused(call, request, paused=True)
+    with _setting_paused(call, request, paused=True) as name:
+        Decision.require_unchanged(request.was_paused, runs.is_paused(call.ledger, name), "Whether the flow is paused")
+    return PauseState(flow=name, paused=True)
 
 
 def resume(call: Call, request: ResumeArguments) -> PauseState:
     """Let a paused flow run again."""
-    pause = status.pause_of(call.ledger, flows.manifest(request.flow).name)
-    Decision.require_unchanged(request.paused_at, pause and pause.at, "The pause")
-    return _set_paused(call, request, paused=False)
+    with _setting_paused(call, request, paused=False) as name:
+        pause = status.pause_of(call.ledger, name)
+        Decision.require_unchanged(request.paused_at, pause and pause.at, "The pause")
+    return PauseState(flow=name, paused=False)
 
 
-def _set_paused(call: Call, request: FlowArguments, *, paused: bool) -> PauseState:
+@contextmanager
+def _setting_paused(call: Call, request: FlowArguments, *, paused: bool) -> Iterator[str]:
+    """The block runs first, and nobody else pauses or resumes the flow from then until the commit."""
     name = flows.manifest(request.flow).name
     query = """
         INSERT INTO flows AS flow (name, paused) VALUES (%s, %s)
@@ -109,9 +114,10 @@ def _set_paused(call: Call, request: FlowArguments, *, paused: bool) -> PauseSta
         SET paused = excluded.paused, resumed_at = CASE WHEN flow.paused THEN now() ELSE flow.resumed_at END
     """
     with call.ledger.transaction():
+        call.ledger.execute("SELECT pg_advisory_xact_lock(hashtext('campussync.pause'), hashtext(%s))", [name])
+        yield name
         call.ledger.execute(query, [name, paused])
         call.audit(request.reason, flow=name)
-    return PauseState(flow=name, paused=paused)
 
 
 def dismiss(call: Call, request: DismissArguments) -> status.StandingProblem:
@@ -162,6 +168,8 @@ OPERATIONS = {
     "pause": pause,
     "resume": resume,
     "dismiss": dismiss,
+    "adoption": adoption.preview,
+    "adopt": adoption.adopt,
     "search": search,
     "audit": audit,
     "doctor": doctor.examine_all,

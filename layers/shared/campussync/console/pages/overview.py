@@ -33,24 +33,17 @@ def pause_or_resume(visit: Visit) -> Done:
     return Done(f"/flows/{result['flow']}", "Paused, until you resume it." if result["paused"] else "It may run again.")
 
 
-def _failures(visit: Visit, flow: str) -> list[str]:
-    return [each["detail"] for each in visit.stack.call(f"{flow}.doctor") if not each["ok"]]
-
-
 def recovery(visit: Visit) -> Page:
     name = flows.manifest(visit.path["flow"]).name
     pages = extension.of(name)
     effect = pages.forms["adopt"].purpose if "adopt" in pages.forms else pages.adoption
-    return Page("adopt", {"flow": name, "failures": _failures(visit, name), "effect": effect})
+    return Page("adopt", {"flow": name, "effect": effect, **visit.stack.call("flows.adoption", flow=name)})
 
 
 def adopt(visit: Visit) -> Done:
-    name = flows.manifest(visit.path["flow"]).name
-    visit.require_seen(_failures(visit, name), "what is wrong with its systems")
-    if "adopt" in extension.of(name).forms:
-        report = visit.stack.call("runs.start", flow=name, action="adopt", reason=visit.reason())
-        return Done(f"/runs/{report['runId']}")
-    visit.stack.call(f"{name}.adopt", reason=visit.reason())
+    name, seen = flows.manifest(visit.path["flow"]).name, visit.form.get("seen", "")
+    if run_id := visit.stack.call("flows.adopt", flow=name, seen=seen, reason=visit.reason())["runId"]:
+        return Done(f"/runs/{run_id}")
     return Done(f"/flows/{name}", "Adopted. The flow goes on with its systems as they now are.")
 
 
