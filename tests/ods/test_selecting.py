@@ -86,15 +86,6 @@ def test_a_held_backup_that_the_dba_drops_leaves_no_problem(site):
     assert dispatch.call("flows.status", {"flow": "ods"}, "test")[0]["problems"] == []
 
 
-def test_a_run_tells_of_plain_values_that_a_history_still_has(site, monkeypatch):
-    monkeypatch.setenv("ODS_HASH_KEY", KEY)
-    site.load(DDL, "public.person", history=["public.person"])
-    site.configure(table={"public.person": {"hash": ["ssn"]}}, hash_key="env:ODS_HASH_KEY")
-    assert "still has plain values of ssn" in site.ok("refresh").notes
-    site.ods.execute("UPDATE public_history.person SET ssn = NULL WHERE valid_to IS NOT NULL")
-    assert "plain values" not in site.ok("reload").notes
-
-
 def test_hashing_needs_a_key():
     given = {"source": "env:A", "target": "env:B", "tables": ["s.t"], "table": {"s.t": {"hash": ["id"]}}}
     with pytest.raises(ValueError, match="hash_key"):

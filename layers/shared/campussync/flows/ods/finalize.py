@@ -4,7 +4,7 @@ from campussync.core.config import configuration
 from campussync.core.database import Connection
 from campussync.core.flow import Summary
 from campussync.core.runs import Run
-from campussync.flows.ods import store
+from campussync.flows.ods import store, withholding
 from campussync.flows.ods.domain.models import FLOW
 from campussync.flows.ods.settings import OdsSettings
 
@@ -34,4 +34,4 @@ def _has_own_problems(ledger: Connection, run: Run) -> bool:
     if not subjects or (run.stopping_as and run.error_message != store.summary(ledger, run.id, "held")):
         return False
     settings = configuration.at_version(ledger, run.config_version).settings(FLOW, OdsSettings)
-    return all(map(settings.includes, subjects - settings.definitions.keys()))
+    return all(map(settings.includes, subjects - settings.definitions.keys() - {withholding.SUBJECT}))

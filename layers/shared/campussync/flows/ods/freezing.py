@@ -11,7 +11,7 @@ from campussync.core.database import Connection, load_queries, one
 from campussync.core.errors import BadInput, Hold, PermanentError, RetryLater
 from campussync.core.models import unknown
 from campussync.core.runs.steps import Step
-from campussync.flows.ods import catalog, registry, relations, store
+from campussync.flows.ods import catalog, frozen_sources, registry, relations, store, withholding
 from campussync.flows.ods.domain import naming
 from campussync.flows.ods.domain.models import FreezeArguments
 from campussync.flows.ods.relations import literal, quote
@@ -101,7 +101,7 @@ def _copy_all(step: Step, target: Connection, names: list[str], schema: str) -> 
             """)
             _require_unused(target, schema)
             target.execute(SQL["create"].format(schema=schema))
-            target.execute(SQL["forget_rights"], {"schema": schema})  # Of a freeze by that name that was dropped.
+            target.execute(SQL["forget_dropped"], {"schema": schema})
             copies = _table_names(_originals(target, names))
             for original, table in copies:
                 if not step.deadline.allows():
@@ -110,8 +110,13 @@ def _copy_all(step: Step, target: Connection, names: list[str], schema: str) -> 
             for (grantee,) in target.execute(SQL["given_by_default"], {"schema": schema}).fetchall():
                 target.execute(f"REVOKE ALL ON ALL TABLES IN SCHEMA {schema} FROM {grantee}")
                 target.execute(f"REVOKE ALL ON SCHEMA {schema} FROM {grantee}")
+            settings = step.settings(OdsSettings)
+            tracer = frozen_sources.Tracer(target, settings)
             for original, table in copies:
                 _admit_readers(step, target, original, schema, table)
+                tracer.record(original.name, schema, table)
+            # A table may have yet to be reloaded without a column.
+            withholding.withhold(step, settings, target, [quote(schema, table) for _, table in copies])
     except errors.LockNotAvailable:
         raise RetryLater("waiting for a lock that someone holds on one of the tables") from None
     except (errors.QueryCanceled, errors.OutOfMemory):

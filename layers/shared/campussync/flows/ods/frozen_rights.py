@@ -11,8 +11,6 @@ SQL = load_queries(__file__, "freezing")
 def narrow(context: Context) -> None:
     """Each is taken back once, so a right that someone then grants on the freeze itself stays."""
     target = context.target
-    if context.step.checkpoint is not None or context.step.run.is_dry:
-        return
     for schema, table, original, reader, column in target.execute(SQL["outdated_rights"]).fetchall():
         with target.transaction():
             columns = f"({quote(column)})" if column else ""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from fnmatch import fnmatchcase
 from hashlib import sha256
 
@@ -49,6 +50,20 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
         return all(fnmatchcase(part, re.sub(r"[?[]", r"[\g<0>]", wanted)) for part, wanted in parts)
 
     return any(map(fits, patterns)) and not any(fits(each[1:]) for each in patterns if each.startswith("!"))
+
+
+def stem(column: str) -> str:
+    return column.encode()[:35].decode(errors="ignore")
+
+
+def stepped_aside(column: str, at: datetime) -> str:
+    """The name under which a history keeps a column's earlier values."""
+    return f"{stem(column)}_until_{at:%Y%m%d_%H%M%S_%f}"[:-3]
+
+
+def before_stepping_aside(column: str) -> str | None:
+    """The stem of such a name."""
+    return found[1] if (found := re.fullmatch(r"(.+)_until_\d{8}_\d{6}_\d{3}", column)) else None
 
 
 def digest(*parts: object) -> str:

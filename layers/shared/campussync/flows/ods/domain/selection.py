@@ -27,6 +27,9 @@ class Selection:
         """The columns whose values must not reach the ODS."""
         return self.excluded | self.hashed
 
+    def is_secret(self, column: str) -> bool:
+        return column in self.secret or (bool(self.only) and column not in self.only)
+
     def held_back(self, shape: Shape) -> list[str]:
         return [] if self.only else sorted(shape.excluded.keys() - self.excluded)
 

@@ -2,10 +2,10 @@
 
 from campussync.core.database import Connection, load_queries
 from campussync.core.errors import Hold
-from campussync.flows.ods import registry, relations
+from campussync.flows.ods import registry, relations, withholding
 from campussync.flows.ods.context import Context
 from campussync.flows.ods.domain.models import Moment, Shape
-from campussync.flows.ods.domain.naming import digest
+from campussync.flows.ods.domain.naming import digest, stepped_aside
 from campussync.flows.ods.relations import literal, names, quote
 
 SQL = load_queries(__file__, "history")
@@ -82,24 +82,20 @@ def _create(target: Connection, shape: Shape, history: str) -> None:
 
 
 def _fit_columns(context: Context, shape: Shape, history: str, moment: Moment) -> None:
-    """No old value is dropped or converted: a column whose type has changed steps aside under another name."""
-    target = context.target
+    """No old value is dropped or converted: a column that is retyped, or now hashed, steps aside under another name."""
+    target, hashed = context.target, {column.name for column in shape.columns if column.plain}
     present = _columns(target, history)
     for name, type_ in _columns(target, shape.relation).items():
-        if present.get(name, type_) != type_:
-            aside = f"{name.encode()[:35].decode(errors='ignore')}_until_{moment.at:%Y%m%d_%H%M%S_%f}"[:-3]
+        is_newly_hashed = name in hashed and name in present and withholding.has_plain_values(target, history, name)
+        if steps_aside := is_newly_hashed or present.get(name, type_) != type_:
+            aside = stepped_aside(name, moment.at)
             target.execute(f"ALTER TABLE {history} RENAME {quote(name)} TO {quote(aside)}")
-            _note(context, shape, f"The type of {name} has changed. In its history, earlier values are in {aside}.")
-        if present.get(name) != type_:
+            what = f"{name} is now hashed" if is_newly_hashed else f"The type of {name} has changed"
+            _note(context, shape, f"{what}. In its history, earlier values are in {aside}.")
+        if steps_aside or name not in present:
             target.execute(f"ALTER TABLE {history} ADD {quote(name)} {type_}")
-    for name in present:
-        if name.lower() in shape.excluded:
-            _note(context, shape, f"Its history still has {name}, which is now excluded. Drop that column there.")
-    for name in (column.name for column in shape.columns if column.plain):
-        if target.execute(SQL["unhashed"].format(history=history, column=quote(name))).rowcount:
-            _note(
-                context, shape, f"Its history still has plain values of {name}, which is now hashed. Clear them there."
-            )
+        if is_newly_hashed:
+            withholding.withhold(context.step, context.settings, target, [history])
 
 
 def _note(context: Context, shape: Shape, text: str) -> None:

@@ -62,7 +62,9 @@ SET (original, key, row_count, moment, run_id, reason)
 -- name: made_by_run
 SELECT count(*), sum(row_count)::bigint, min(moment) FROM campussync_ods.frozen WHERE run_id = %(run)s;
 
--- name: forget_rights
+-- name: forget_dropped
+-- What is recorded of an earlier freeze by that name.
+WITH columns AS (DELETE FROM campussync_ods.frozen_columns WHERE schema = %(schema)s)
 DELETE FROM campussync_ods.frozen_rights WHERE schema = %(schema)s;
 
 -- name: note_right

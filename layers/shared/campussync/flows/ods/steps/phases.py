@@ -12,7 +12,7 @@ from campussync.core.database.dialects import Rejected
 from campussync.core.errors import Hold, PermanentError, RetryLater, TransientError
 from campussync.core.runs import steps
 from campussync.core.runs.steps import Outcome, Step
-from campussync.flows.ods import checks, freezing, frozen_rights, registry, standing, store, uninstalling
+from campussync.flows.ods import checks, freezing, frozen_rights, registry, standing, store, uninstalling, withholding
 from campussync.flows.ods.capture import watching
 from campussync.flows.ods.composites import building, views
 from campussync.flows.ods.context import SUBJECT, Context, Queued, begin, is_busy
@@ -166,8 +166,7 @@ def plan(step: Step) -> Outcome:
             errors.DuplicateTable,
         ):
             raise TransientError("Another run is setting up the ODS.") from None
-        watching.watch(context)
-        frozen_rights.narrow(context)
+        _look_over(context)
         number = _FIRST - 1 if step.checkpoint is None else step.checkpoint
         while True:
             workers = min(store.unfinished(step.ledger, step.run.id, number), context.settings.workers)
@@ -183,6 +182,14 @@ def plan(step: Step) -> Outcome:
             with step.ledger.transaction():
                 store.add(step.ledger, step.run.id, number, phases[number].kind, orders)
                 step.save(number)
+
+
+def _look_over(context: Context) -> None:
+    """What each run sees to as it begins."""
+    watching.watch(context)
+    if context.step.checkpoint is None and not context.step.run.is_dry:
+        frozen_rights.narrow(context)
+        withholding.withhold(context.step, context.settings, context.target)
 
 
 def _without_phases(context: Context) -> Outcome | None:
@@ -260,6 +267,7 @@ def _conclude(context: Context) -> Outcome:
             context.note(name, publisher.UNSETTLED, "failed")
     if not run.is_dry:
         checks.keep_only(ledger, [*context.settings.tables, *context.settings.definitions])
+        withholding.require_unseen(context.step, context.settings, context.target)
     # A poller leaves what it has held to `status`, or each minute would add a run to the history.
     if run.action != "poll" and (held := store.summary(ledger, run.id, "held")):
         raise Hold(held)

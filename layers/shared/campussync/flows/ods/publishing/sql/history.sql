@@ -14,9 +14,6 @@ FROM pg_attribute WHERE attrelid = %(relation)s::regclass AND attnum > 0 AND NOT
 SELECT indexrelid::regclass::text FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
 WHERE indrelid = %(history)s::regclass AND relname ~ '^campussync_[0-9a-f]{16}$';
 
--- name: unhashed
-SELECT FROM {history} WHERE length({column}) <> 64 LIMIT 1;
-
 -- name: create
 CREATE TABLE {history} ({columns}, valid_from timestamptz NOT NULL, valid_to timestamptz) WITH (fillfactor = 90);
 COMMENT ON TABLE {history} IS {comment};
