@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from time import strptime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -26,7 +27,11 @@ def college(value: Any) -> str:
 
 def day(value: Any) -> date:
     """Any usual spelling with a four-digit year, if it can be read in only one way."""
-    text = _MIDNIGHT.sub("", str(value).strip()[:40]) if type(value) in (str, int) else ""
+    return _day(_MIDNIGHT.sub("", str(value).strip()[:40]) if type(value) in (str, int) else "")
+
+
+@lru_cache(maxsize=4096)  # A list has few distinct days, and trying every layout costs more than sending a record.
+def _day(text: str) -> date:
     words = re.sub(r"[\s,./-]+", " ", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text))
     readings = set()
     for layout in _LAYOUTS:
