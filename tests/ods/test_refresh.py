@@ -2,8 +2,10 @@ import pytest
 
 from campussync.core.database.dialects.postgresql import PostgreSQL
 from campussync.core.failures import Redacted
+from campussync.flows.ods import row_hashes
 from campussync.flows.ods.context import Context
 from campussync.flows.ods.publishing import applying
+from campussync.flows.ods.verifying import narrowing
 
 
 def test_inserts_updates_deletes_and_key_changes_arrive_and_the_log_is_purged(simple):
@@ -215,3 +217,27 @@ def test_a_table_with_no_key_is_copied_once_however_long_its_log(site, before, c
     site.banner.execute("INSERT INTO bare SELECT generate_series(1, 35)")
     assert (site.ok("refresh").counts.get("reloaded", 0), site.logged()) == (0, 0)
     assert site.agrees()
+
+
+@pytest.mark.parametrize(("capture", "most_hashes"), [("triggers", 100), ("triggers", 1), ("compare", 100)])
+def test_without_a_key_only_the_rows_that_differ_are_sent_and_repeats_are_counted(
+    site, monkeypatch, capture, most_hashes
+):
+    totals = "SELECT v, count(*) AS rows, sum(n) AS n FROM public.bare GROUP BY v"
+    site.configure({"totals.sql": f"-- key: v\n{totals}"}, tables=["public.bare"])
+    ddl = "CREATE TABLE bare AS SELECT n % 100 * 1.0 AS n, 'a' AS v FROM generate_series(1, 300) AS n"
+    site.load(ddl, "public.bare", capture=capture, history=["public.bare"])
+    monkeypatch.setattr(row_hashes, "_ROWS_AT_ONCE", 120)
+    monkeypatch.setattr(narrowing, "_MOST_HASHES", most_hashes)
+    sent, receive = [], applying.receive
+    monkeypatch.setattr(applying, "receive", lambda *given, **options: sent.append(receive(*given, **options)))
+    site.banner.execute("""
+        DELETE FROM bare WHERE ctid = '(0,1)' OR n = 2; INSERT INTO bare VALUES (3.0, 'a'), (3.0, 'a'), (NULL, NULL);
+        UPDATE bare SET n = 4.00 WHERE ctid = '(0,4)'; UPDATE bare SET v = v WHERE n = 5
+    """)
+    counts = site.ok("refresh").counts
+    assert (counts["upserted"], counts["deleted"], site.agrees()) == (4, 5, True)
+    assert sent == [2 + 5 + 1 + 3 if most_hashes > 1 else 299]
+    assert site.rows("(SELECT n, v FROM public_history.bare WHERE valid_to IS NULL)") == site.rows("bare")
+    assert len(site.rows("public_history.bare")) == 304
+    assert site.rows("composite.totals") == site.rows(f"({totals})", site.banner)

@@ -56,17 +56,20 @@ class Grouping:
         """`rows` is a SELECT of the shape's columns. Call it in a transaction."""
         total = self.hashes.total.format(self.hashes.row)
         database.execute("SET LOCAL work_mem = '128MB'")
-        found = database.execute(f"SELECT {self._group}, count(*), {total} FROM ({rows}) AS r GROUP BY 1", binary=True)
+        found = database.execute(f"SELECT {self.group}, count(*), {total} FROM ({rows}) AS r GROUP BY 1", binary=True)
         sums = {group: (count, total) for group, count, total in found.fetchall()}
         database.execute("SET LOCAL work_mem TO DEFAULT")
         return sums
 
     def only(self, rows: str, groups: Collection[int]) -> str:
-        listed = ",".join(map(str, groups))
-        return f"SELECT * FROM ({rows}) AS r WHERE {self._group} = ANY ('{{{listed}}}'::bigint[])"
+        return f"SELECT * FROM ({rows}) AS r WHERE {self.among(groups)}"
+
+    def among(self, groups: Collection[int]) -> str:
+        """A condition on a row that is called r."""
+        return f"{self.group} = ANY ('{{{','.join(map(str, groups))}}}'::bigint[])" if groups else "false"
 
     @property
-    def _group(self) -> str:
+    def group(self) -> str:
         return f"(({self.hashes.key}) & {self.groups - 1})" if self.groups > 1 else "0::bigint"
 
 

@@ -127,20 +127,20 @@ def copy_in(database: Connection, relation: str, rows: Iterable[bytes | bytearra
 
 
 def differences(
-    database: Connection, table: str, wanted: str, within: str = "true", columns: str = "r.*"
+    database: Connection, table: str, wanted: str, within: str = "true", columns: str = "r.*", among: str = "true"
 ) -> tuple[int, int]:
     """Compare two tables as bags of rows, and return how many rows `table` lacks and has in excess.
 
-    Only the rows of `table` that meet the condition `within` count.
+    Only the rows of `table` that meet the condition `within` count, and of both only those that meet `among`.
     Until the transaction ends, pg_temp.unmatched has their places: `ours` in `table`, `theirs` in `wanted`.
     """
     row = f'ROW({columns})::text COLLATE "C"'
     database.execute(f"""
         CREATE TEMP TABLE unmatched ON COMMIT DROP AS
         WITH each AS (  -- OFFSET keeps a row from being written out once for each hash.
-            (SELECT ctid AS place, 1 AS side, {row} AS text FROM {table} AS r WHERE {within} OFFSET 0)
+            (SELECT ctid AS place, 1 AS side, {row} AS text FROM {table} AS r WHERE {within} AND {among} OFFSET 0)
             UNION ALL
-            (SELECT ctid, -1, {row} FROM {wanted} AS r OFFSET 0)
+            (SELECT ctid, -1, {row} FROM {wanted} AS r WHERE {among} OFFSET 0)
         ), hashed AS (
             SELECT place, side, hashtextextended(text, 1) AS one, hashtextextended(text, 2) AS two FROM each
         ), weighed AS (

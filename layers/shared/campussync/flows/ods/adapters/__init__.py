@@ -20,6 +20,7 @@ from campussync.flows.ods.checksums import Grouping, Hashes, Sums, own_hashes
 from campussync.flows.ods.domain import rules
 from campussync.flows.ods.domain.models import Bound, Column, Outdated, Shape, SourceType
 from campussync.flows.ods.domain.selection import LeftOut, Selection
+from campussync.flows.ods.row_hashes import Listing, Packed
 from campussync.flows.ods.settings import OdsSettings
 
 Rows = Iterator[bytes | bytearray]
@@ -306,6 +307,10 @@ class SourceReader(ABC):
     @abstractmethod
     def grouped_rows(self, grouping: Grouping, low: Bound, high: Bound, groups: Collection[int]) -> Rows:
         """Those of a range's rows that are in these groups."""
+
+    def lister(self, shape: Shape) -> Callable[[Listing], Packed] | None:
+        """What lists the hashes of a table's rows, if this source can hash them just as the ODS does."""
+        return None
 
     def lockers(self, shape: Shape) -> str | None:
         """Names the sessions that are writing to the table."""

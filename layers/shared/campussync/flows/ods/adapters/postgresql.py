@@ -1,7 +1,7 @@
 """Reads a PostgreSQL source for the ODS."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import cast
@@ -38,9 +38,12 @@ from campussync.flows.ods.checksums import Grouping, Hashes, Sums, own_hashes
 from campussync.flows.ods.domain import naming
 from campussync.flows.ods.domain.models import Bound, Outdated, Shape
 from campussync.flows.ods.relations import literal, quote
+from campussync.flows.ods.row_hashes import Listing, Packed
 
 _PAGE = 8192
 _HAS_XOR = 14_00_00
+_HASHES_LISTS = 14_00_00
+"""Before that, `= ANY` goes through its whole list for each row."""
 _SAMPLED_PAGES_PER_CHUNK = 50
 _CHEAP_PLANNING = "SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan"
 """Planning the description of a table costs several times what running it does."""
@@ -252,6 +255,12 @@ class Reader(SourceReader):
 
     def grouped_rows(self, grouping: Grouping, low: Bound, high: Bound, groups: Collection[int]) -> Rows:
         return self._checked(grouping.shape, grouping.only(self._select_range(grouping.shape, low, high), groups))
+
+    def lister(self, shape: Shape) -> Callable[[Listing], Packed] | None:
+        """A view might give other rows when it is read again."""
+        if shape.is_view or self._connection.info.server_version < _HASHES_LISTS:
+            return None
+        return lambda listing: listing.read(self._connection, self._select_range(shape, None, None))
 
     def lockers(self, shape: Shape) -> str | None:
         pids = [pid for (pid,) in self.source.query(SQL["lockers"], {"table": shape.relation})]

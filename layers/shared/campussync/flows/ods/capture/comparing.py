@@ -5,7 +5,7 @@ from psycopg.errors import QueryCanceled
 from campussync.flows.ods.context import Context, TooSlow
 from campussync.flows.ods.domain.models import Change, Outdated, Shape
 from campussync.flows.ods.publishing import applying
-from campussync.flows.ods.publishing.applying import Written
+from campussync.flows.ods.publishing.applying import Batch, Written
 from campussync.flows.ods.verifying import narrowing
 
 
@@ -20,13 +20,13 @@ def mend(context: Context, shape: Shape, change: Change) -> Written:
     if checked.agrees:
         return Written()
     try:
-        differs = checked.fetch("compared")
+        batch = checked.fetch("compared")
     except narrowing.TooLarge:
         if change.relation == shape.relation:
             raise Outdated("it has no key, and is too large to copy in one step") from None
         context.target.execute("DROP TABLE IF EXISTS pg_temp.compared")
-        rows, differs = context.reader.rows(shape, None, None), True
+        rows, batch = context.reader.rows(shape, None, None), Batch("pg_temp.compared")
         applying.receive(context.target, shape, rows, with_existence=False, into="compared")
-    written = applying.write(context.target, shape, "pg_temp.compared", change) if differs else Written()
+    written = applying.write(context.target, shape, batch, change) if batch else Written()
     context.target.execute("DROP TABLE pg_temp.compared")
     return written

@@ -1,7 +1,4 @@
-"""Writes a batch of the source's rows into a table.
-
-A batch has the table's columns and EXISTS, with one row for each key. Without a key it is the whole table.
-"""
+"""Writes a batch of the source's rows into a table."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -30,6 +27,13 @@ _Put = Callable[[Connection, _Names], tuple[int, int]]
 """Writes a batch's rows that exist. Returns how many that was, and how many of them are new."""
 
 
+class Batch(NamedTuple):
+    table: str
+    """It has the table's columns and EXISTS, with one row for each key. Without a key it lacks EXISTS."""
+    within: str = "true"
+    """Without a key, it takes the place of the rows, called r, that meet this condition."""
+
+
 class Written(NamedTuple):
     upserted: int = 0
     deleted: int = 0
@@ -43,13 +47,13 @@ def receive(target: Connection, shape: Shape, rows: Rows, *, with_existence: boo
     return relations.copy_in(target, f"pg_temp.{into}", rows)
 
 
-def write(target: Connection, shape: Shape, batch: str, change: Change) -> Written:
+def write(target: Connection, shape: Shape, batch: Batch, change: Change) -> Written:
     """Make `change.relation` agree with the batch, and make the change's `old` and `new` tables if it names them."""
     _begin_keeping(target, change)
     try:
         if shape.key:
-            return _write_keys(target, shape, batch, change, _upsert)
-        return _write_whole(target, shape, batch, change)
+            return _write_keys(target, shape, batch.table, change, _upsert)
+        return _write_without_key(target, shape, batch.table, batch.within, change)
     except errors.UniqueViolation:
         raise Outdated("its changes could not be applied one by one, for a unique index in the ODS") from None
 
@@ -132,13 +136,13 @@ def _merge(target: Connection, parts: _Names) -> tuple[int, int]:
     return inserted + updated, inserted
 
 
-def _write_whole(target: Connection, shape: Shape, batch: str, change: Change) -> Written:
+def _write_without_key(target: Connection, shape: Shape, batch: str, within: str, change: Change) -> Written:
     relations.identify_rows(target, change.relation)
     if rules.is_too_large_to_merge(shape):  # Only a load gets here. Older snapshots would see it empty after TRUNCATE.
         deleted = target.execute(f"DELETE FROM {change.relation}").rowcount
         inserted = target.execute(f"INSERT INTO {change.relation} TABLE {batch}").rowcount
         return Written(inserted, deleted, inserted - deleted)
-    lacking, excess = relations.differences(target, change.relation, batch)
+    lacking, excess = relations.differences(target, change.relation, batch, within)
     if not change.is_whole:
         target.execute(SQL["keep_unmatched"].format(table=change.relation, batch=batch, old=change.old, new=change.new))
     relations.mend(target, change.relation, batch)

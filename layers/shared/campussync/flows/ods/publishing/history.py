@@ -2,7 +2,7 @@
 
 from campussync.core.database import Connection, load_queries
 from campussync.core.errors import Hold
-from campussync.flows.ods import registry, relations, withholding
+from campussync.flows.ods import registry, relations, row_hashes, withholding
 from campussync.flows.ods.context import Context
 from campussync.flows.ods.domain.models import Moment, Shape
 from campussync.flows.ods.domain.naming import digest, stepped_aside
@@ -31,8 +31,12 @@ def update(context: Context, shape: Shape, moment: Moment, *, is_in_step: bool) 
     parts = {"history": history, "columns": names(shape.columns), "at": literal(moment.at.isoformat())}
     if change or not is_in_step:
         registry.note_change(target, shape.name, history)
-    if not (is_in_step and relations.exists(target, history)) or (change and (change.is_whole or not shape.key)):
+    if not (is_in_step and relations.exists(target, history)) or (change and change.is_whole):
         _compare_whole(context, shape, parts, moment)
+    elif change and not shape.key:
+        _close_and_open(
+            target, shape, parts, row_hashes.like_any(shape, f"TABLE {change.old} UNION ALL TABLE {change.new}")
+        )
     elif change:
         relations.identify_rows(target, history)
         keyed = {"key": names(shape.key), "same_key": f"({names(shape.key, 'h.')}) = ({names(shape.key, 'b.')})"}
@@ -51,15 +55,19 @@ def _compare_whole(context: Context, shape: Shape, parts: dict[str, str], moment
     if is_new:
         target.execute(SQL["begin"].format(table=shape.relation, **parts))
     else:
-        relations.identify_rows(target, history)
-        relations.differences(target, history, shape.relation, "valid_to IS NULL", columns=parts["columns"])
-        target.execute(SQL["close_and_open"].format(table=shape.relation, **parts))
+        _close_and_open(target, shape, parts)
     index = f"campussync_{digest(history, _columns(target, shape.relation), names(shape.key))[:16]}"
     if shape.key and not relations.exists(target, quote(schema_of(shape), index)):
         for (old,) in target.execute(SQL["our_indexes"], {"history": history}).fetchall():
             target.execute(f"DROP INDEX {old}")
         target.execute(f"CREATE INDEX {index} ON {history} ({names(shape.key)}, valid_from)")
     target.execute(SQL["note_in_step"], {"name": shape.name})
+
+
+def _close_and_open(target: Connection, shape: Shape, parts: dict[str, str], among: str = "true") -> None:
+    relations.identify_rows(target, parts["history"])
+    relations.differences(target, parts["history"], shape.relation, "valid_to IS NULL", parts["columns"], among)
+    target.execute(SQL["close_and_open"].format(table=shape.relation, **parts))
 
 
 def _require_room(shape: Shape) -> None:

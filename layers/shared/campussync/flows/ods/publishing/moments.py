@@ -21,8 +21,9 @@ from campussync.flows.ods.domain.models import Change, Copy, Moment, Outdated, S
 from campussync.flows.ods.domain.naming import slug
 from campussync.flows.ods.loading import swapping
 from campussync.flows.ods.publishing import applying, history, losses, staging
-from campussync.flows.ods.publishing.applying import Written
+from campussync.flows.ods.publishing.applying import Batch, Written
 from campussync.flows.ods.publishing.survey import Survey, Table
+from campussync.flows.ods.verifying import narrowing
 
 SQL = load_queries(__file__, "moments")
 _STREAM_ABOVE = 5000
@@ -114,29 +115,38 @@ class Publication:
         if logged and reader.wants_reload(shape):
             raise Outdated(staging.TRUNCATED)
         streams = logged > _STREAM_ABOVE and not (copy.is_staged or copy.load_id) and applying.can_stream(target, shape)
-        rows = self._read(shape, is_logged=bool(logged))
+        rows, into = self._read(shape, is_logged=bool(logged)), f"batch_{slug(shape.name)}"
         if streams:
             self._account(table, change, applying.stream(target, shape, rows, change))
+        elif not shape.key and table.follows and not copy.load_id:  # A load would need other rows than the table.
+            batch = narrowing.fetch_without_key(self.context, shape, shape.relation, copy.row_count, into)
+            self._note_read(shape, is_logged=bool(logged))
+            self._write(table, batch, change)
         else:
-            applying.receive(target, shape, rows, with_existence=bool(shape.key), into=f"batch_{slug(shape.name)}")
-            self._write(table, change)
+            applying.receive(target, shape, rows, with_existence=bool(shape.key), into=into)
+            self._write(table, Batch(f"pg_temp.{into}"), change)
 
     def _read(self, shape: Shape, *, is_logged: bool) -> Rows:
         """The log's handles come last, when the ODS has rows to get on with."""
         reader = self.context.reader
         yield from reader.logged_rows(shape, None) if shape.key else reader.rows(shape, None, None)
-        if is_logged:
-            self.purge.append((shape, reader.read_log(shape, None).handles))
+        self._note_read(shape, is_logged=is_logged)
 
-    def _write(self, table: Table, change: Change) -> None:
+    def _note_read(self, shape: Shape, *, is_logged: bool) -> None:
+        if is_logged:
+            self.purge.append((shape, self.context.reader.read_log(shape, None).handles))
+
+    def _write(self, table: Table, batch: Batch, change: Change) -> None:
         """With whatever was staged before it, to the readers' table and to its load."""
         target, shape, copy, short = self.context.target, table.shape, table.copy, slug(table.shape.name)
-        batch, is_copying = f"pg_temp.batch_{short}", bool(copy.load_id) and not copy.load_is_indexed
+        is_copying = bool(copy.load_id) and not copy.load_is_indexed
         if is_staged := copy.is_staged or is_copying:
-            staging.add(target, shape, batch)
+            staging.add(target, shape, batch.table)
 
-        def rows(purpose: str, after: int) -> str:
-            return staging.latest(target, shape, f"{purpose}_{short}", after) if is_staged and shape.key else batch
+        def rows(purpose: str, after: int) -> Batch:
+            if is_staged and shape.key:
+                return Batch(staging.latest(target, shape, f"{purpose}_{short}", after))
+            return batch
 
         if table.follows:
             self._account(table, change, applying.write(target, shape, rows("live", copy.published_through), change))

@@ -20,7 +20,7 @@ TRUNCATED = "it was truncated, or its key could not be logged, at the source"
 
 
 def add(target: Connection, shape: Shape, batch: str | None) -> None:
-    """Stage a batch, as `applying` describes it. A table without a key needs none."""
+    """Stage the table of an `applying.Batch`. A table without a key needs none."""
     stage = registry.stage(shape.name)
     target.execute(SQL["create"].format(stage=stage, columns=relations.definitions(shape.columns)))
     registry.note_unpublished(target, shape.name)

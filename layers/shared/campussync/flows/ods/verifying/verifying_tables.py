@@ -11,7 +11,7 @@ from campussync.flows.ods.context import Context
 from campussync.flows.ods.domain.models import Bound, Copy, Outdated, Shape
 from campussync.flows.ods.loading import replacing
 from campussync.flows.ods.publishing import applying, staging
-from campussync.flows.ods.publishing.applying import EXISTS
+from campussync.flows.ods.publishing.applying import EXISTS, Batch
 from campussync.flows.ods.relations import names, quote
 from campussync.flows.ods.store import Task
 from campussync.flows.ods.verifying import budget, comparison, narrowing
@@ -108,21 +108,21 @@ def _compare_range(context: Context, lease: Lease, shape: Shape, low: Bound, hig
         if (in_flight and reader.wants_reload(shape)) or (not shape.key and (in_flight or copy.is_staged)):
             return None
         try:
-            differs = checked.fetch("batch")
+            batch = checked.fetch("batch")
         except narrowing.TooLarge:
             raise _NeedsReload(_TOO_LARGE) from None
-        if differs and shape.key:
+        if batch and shape.key:
             _explain(context, shape, found, in_flight=in_flight, is_staged=copy.is_staged)
             if low or high:
                 _confirm(context, shape)
             _count_keys(context, shape, found)
-        elif differs:
-            _count_whole(context, shape, found)
+        elif batch:
+            _count_whole(context, shape, batch, found)
     return found
 
 
-def _count_whole(context: Context, shape: Shape, found: Found) -> None:
-    lacking, excess = relations.differences(context.target, shape.relation, "pg_temp.batch")
+def _count_whole(context: Context, shape: Shape, batch: Batch, found: Found) -> None:
+    lacking, excess = relations.differences(context.target, shape.relation, batch.table, batch.within)
     found.different = max(lacking, excess)
     if found.different and repairs(context):
         staging.add(context.target, shape, None)
