@@ -1,7 +1,7 @@
 """Undo puts the records that an import only adopted back as they were, and then lets go of them."""
 
 from campussync.flows.roster import mirror
-from campussync.flows.roster.domain.records import KINDS, MEMBERSHIPS, decode, encode_members
+from campussync.flows.roster.domain.records import MEMBERSHIPS, decode, encode_members
 from campussync.flows.roster.locking import Worker
 from campussync.flows.roster.store import Plan
 
@@ -21,5 +21,4 @@ def let_go(worker: Worker, plan: Plan) -> None:
                 kept = {seat: members[seat] for seat in members.keys() - decode(MEMBERSHIPS, theirs)}
                 rewritten.append(values | {"kind": MEMBERSHIPS, "key": key, "value": encode_members(kept)})
             ledger.cursor().executemany(mirror.SQL["rewrite"], rewritten)
-    for kind in KINDS:
-        ledger.execute(mirror.SQL["forget_adopted"], values | {"kind": kind}, prepare=False)
+    ledger.execute(mirror.SQL["forget_adopted"], values, prepare=False)

@@ -103,6 +103,8 @@ class MemberChange(NamedTuple):
     @property
     def lost_roles(self) -> set[str]:
         """Those that are dropped or made inactive."""
+        if not self.after:
+            return {each.role for each in self.before}
         staying = {each.role for each in self.after if each.active or each in self.before}
         return {each.role for each in self.before} - staying
 

@@ -147,9 +147,14 @@ def _hidden(field: FieldChange) -> FieldChange:
 
 def csv_lines(row: Row) -> str:
     """One for each field."""
-    start = row["effect"], row["kind"], safe_cell(row["record"]), row["refused"]
-    fields = [(each["field"], safe_cell(each["before"]), safe_cell(each["after"])) for each in row["fields"]]
-    return "".join([_csv_line(start + field) for field in fields or [("", "", "")]])
+    start = _csv_line((row["effect"], row["kind"], safe_cell(row["record"]), row["refused"], "")).removesuffix("\r\n")
+    ends = [_csv_end(each["field"], each["before"], each["after"]) for each in row["fields"]]
+    return start + start.join(ends or [_csv_end("", "", "")])
+
+
+@lru_cache(1024)
+def _csv_end(*cells: str | bool | None) -> str:
+    return str(_csv_line(map(safe_cell, cells)))
 
 
 def line(row: Row) -> str:

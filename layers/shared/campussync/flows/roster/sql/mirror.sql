@@ -49,8 +49,10 @@ WITH patched AS MATERIALIZED (
     ) AS value
     FROM unnest(%(keys)b::text[], %(gone)b::text[], %(added)b::text[]) AS patch (key, gone, added)
 ), emptied AS (
-    DELETE FROM roster_mirror
-    WHERE kind = 'memberships' AND feed = %(feed)s AND key = ANY (ARRAY(SELECT key FROM patched WHERE value IS NULL))
+    DELETE FROM roster_mirror WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT ctid FROM roster_mirror WHERE (kind, key, feed) = ('memberships', patched.key, %(feed)s))
+        FROM patched WHERE value IS NULL
+    ))
 )
 INSERT INTO roster_mirror (kind, key, feed, value, run_id)
 SELECT 'memberships', key, %(feed)s, value, %(run_id)s FROM patched WHERE value IS NOT NULL
@@ -73,8 +75,11 @@ WITH taken AS (
     ON CONFLICT (kind, key, feed) DO UPDATE
     SET value = excluded.value, new_key = NULL, run_id = excluded.run_id, removed_at = now()
 ), removed AS (
-    DELETE FROM roster_mirror
-    WHERE kind = %(kind)s AND feed = %(feed)s AND key = ANY (ARRAY(SELECT key FROM taken WHERE value = ''))
+    -- Given a list of keys, the planner may read every row of the kind and test it against each.
+    DELETE FROM roster_mirror WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT ctid FROM roster_mirror WHERE (kind, key, feed) = (taken.kind, taken.key, %(feed)s))
+        FROM taken WHERE value = ''
+    ))
 )
 INSERT INTO roster_mirror AS mirror (kind, key, feed, value, handle, run_id)
 SELECT kind, key, %(feed)s, value, coalesce(%(handles)s::jsonb ->> key, handle), %(run_id)s FROM taken WHERE value <> ''
@@ -98,9 +103,9 @@ SELECT key, (SELECT value FROM roster_mirror WHERE (kind, key, feed) = ('members
 FROM roster_changes AS undone WHERE run_id = %(undone)s AND kind = 'memberships' AND adopted IS NOT NULL GROUP BY key;
 
 -- name: forget_adopted
-DELETE FROM roster_mirror
-WHERE kind = %(kind)s AND feed = %(feed)s AND (kind <> 'memberships' OR value = '') AND key = ANY (ARRAY(
-    SELECT key FROM roster_changes WHERE run_id = %(undone)s AND kind = %(kind)s AND adopted IS NOT NULL
+DELETE FROM roster_mirror WHERE (kind <> 'memberships' OR value = '') AND ctid = ANY (ARRAY(
+    SELECT (SELECT ctid FROM roster_mirror WHERE (kind, key, feed) = (undone.kind, undone.key, %(feed)s))
+    FROM roster_changes AS undone WHERE run_id = %(undone)s AND adopted IS NOT NULL
 ));
 
 -- name: drop_members

@@ -146,10 +146,11 @@ UPDATE lms.groups SET status = 'archived' WHERE sis_id = ANY (%(keys)s) AND stat
 
 -- name: with_members
 -- Asked for an equal group_id, the planner may walk all of memberships_by_person for each empty group.
+-- Without an upper bound, it walks past the deleted rows of all later groups.
 SELECT sis_id FROM lms.groups AS own
 WHERE sis_id = ANY (%(keys)s)
-  AND (id = (SELECT group_id FROM lms.memberships WHERE group_id >= own.id ORDER BY group_id LIMIT 1)
-       OR id = (SELECT group_id FROM lms.group_links WHERE group_id >= own.id ORDER BY group_id LIMIT 1));
+  AND (id = (SELECT group_id FROM lms.memberships WHERE group_id BETWEEN own.id AND own.id ORDER BY group_id LIMIT 1)
+       OR id = (SELECT group_id FROM lms.group_links WHERE group_id BETWEEN own.id AND own.id ORDER BY group_id LIMIT 1));
 
 -- name: add_memberships
 INSERT INTO lms.memberships (group_id, person_id, role, active, begins_on, ends_on)
