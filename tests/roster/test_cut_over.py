@@ -189,6 +189,27 @@ def test_search_finds_people_by_any_name_and_after_they_have_gone(site):
     assert hit["maskedKey"] == "person ••••"
 
 
+def test_search_minds_neither_case_nor_accents_in_any_alphabet(site):
+    names = {
+        "P1": ("Émile", "Zola"),
+        "P2": ("Анна", "Иванова"),
+        "P3": ("Søren", "Nguye\u0302\u0303n"),
+        "P4": ("A", "(李"),
+    }
+    site.load(*(person(key, family, given=given) for key, (given, family) in names.items()), group("G1", "Økologi"))
+    typed = {
+        "émile zola": "P1",
+        "ZOLA, EMILE": "P1",
+        "иванова": "P2",
+        "soren NGUYỄN": "P3",
+        "(李": "P4",
+        "økologi": "G1",
+    }
+    for text, key in typed.items():
+        assert [hit["key"].split()[1] for hit in site.call("search", text=text)] == [key]
+    assert site.call("search", text="z.la") == site.call("search", text="\\") == []
+
+
 def test_the_lms_own_words_are_never_offered_as_masked(site):
     site.load(*school())
     site.sql("""

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from pydantic_core import to_json
+
 from campussync.core import remedies
 from campussync.core.calls import Call
 from campussync.core.database import Connection, load_queries
 from campussync.core.health import Hit
 from campussync.core.masking import mask
 from campussync.flows.roster import store
-from campussync.flows.roster.domain import previews
+from campussync.flows.roster.domain import previews, spelling
 from campussync.flows.roster.domain.ownership import Ownership
 from campussync.flows.roster.domain.records import MEMBERSHIPS, Change, decode, label
 
@@ -17,8 +19,10 @@ SQL = load_queries(__file__, "search")
 
 
 def search(call: Call, text: str) -> list[Hit]:
-    """By SIS id, username, e-mail address, family or full name, or a group's code or title, in either case."""
-    keys = dict.fromkeys([text, *(key for [key] in call.ledger.execute(SQL["keys"], {"text": text}))])
+    """By SIS id, username, address, family or full name, or a group's code or title, however accented."""
+    last_word = to_json(text.rpartition(" ")[2]).decode()[1:]
+    patterns = {"whole": f"^{spelling.pattern(text)}$", "field_end": spelling.pattern(last_word)}
+    keys = dict.fromkeys([text, *(key for [key] in call.ledger.execute(SQL["keys"], patterns, prepare=False))])
     hits = (hit for key in keys for hit in _hits(call.ledger, key, is_typed=key.casefold() == text.casefold()))
     return list(islice(hits, 500))
 

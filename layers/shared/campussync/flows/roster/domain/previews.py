@@ -147,7 +147,8 @@ def _hidden(field: FieldChange) -> FieldChange:
 
 def csv_lines(row: Row) -> str:
     """One for each field."""
-    start = _csv_line((row["effect"], row["kind"], safe_cell(row["record"]), row["refused"], "")).removesuffix("\r\n")
+    cells = row["effect"], row["kind"], safe_cell(row["record"]), row["refused"], ""
+    start: str = _csv_line(cells).removesuffix("\r\n")
     ends = [_csv_end(each["field"], each["before"], each["after"]) for each in row["fields"]]
     return start + start.join(ends or [_csv_end("", "", "")])
 

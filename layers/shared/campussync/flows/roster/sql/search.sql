@@ -10,18 +10,16 @@ WITH known AS (
     UNION ALL
     SELECT kind, key, after FROM roster_changes
     WHERE run_id = ANY (ARRAY(SELECT retry_plan FROM roster_feeds)) AND is_refused AND kind <> 'memberships'
-), asked AS (
-    SELECT text, trim('"' FROM to_json(substring(text FROM '[^ ]*$'))::text) AS last_word
-    FROM lower(%(text)s::text COLLATE "default") AS text
 )
-SELECT DISTINCT key FROM (SELECT kind, key, lower(value COLLATE "default") AS fields FROM known) AS known, asked
-WHERE lower(key COLLATE "default") = text OR CASE
-    WHEN strpos(fields, last_word || '"') = 0 THEN false
-    WHEN kind = 'persons' THEN text IN (
-        fields::json ->> 0, fields::json ->> 2, fields::json ->> 3,
-        concat(fields::json ->> 1, ' ', fields::json ->> 2), concat(fields::json ->> 2, ', ', fields::json ->> 1)
+SELECT DISTINCT key FROM known
+WHERE key ~ %(whole)s OR CASE
+    WHEN value IS NULL OR value !~ %(field_end)s THEN false
+    WHEN kind = 'persons' THEN EXISTS (
+        SELECT FROM CAST(value AS jsonb) AS field, unnest(ARRAY[
+            field ->> 0, field ->> 2, field ->> 3, concat(field ->> 1, ' ', field ->> 2), concat(field ->> 2, ', ', field ->> 1)
+        ]) AS name WHERE name ~ %(whole)s
     )
-    ELSE text IN (fields::json ->> 0, fields::json ->> 1)
+    ELSE value::json ->> 0 ~ %(whole)s OR value::json ->> 1 ~ %(whole)s
 END
 ORDER BY key LIMIT 10;
 
