@@ -62,7 +62,7 @@ def test_a_held_roster_is_rejected_or_approved_beside_its_diff(page, console, st
     assert active() == 400
     page.go_back()
     send(page, "Start the run", "once more")
-    expect(page.get_by_role("alert")).to_contain_text("only the latest run")
+    expect(page.get_by_role("alert")).to_contain_text("Only the latest import")
     assert stale_reset(choice="default", reason="a stale tab").status_code == 409
 
 

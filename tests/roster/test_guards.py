@@ -1,12 +1,17 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from campussync.core.errors import BadInput
+from campussync.core.calls import Call
+from campussync.core.errors import BadInput, Conflict
 from campussync.core.failures import Redacted
 from campussync.core.runs import leases
-from campussync.flows.roster import finalize, mirror
+from campussync.flows.roster import finalize, mirror, operations
+from campussync.flows.roster.operations import RejectArguments
 from campussync.flows.roster.steps import STAGES
 from campussync.operations import lifecycle
 from tests.roster.files import document, group, member, members, person, school
+from tests.support.stack import eventually
 
 
 def test_a_mass_removal_is_held_until_exactly_its_plan_is_approved(site):
@@ -162,10 +167,34 @@ def test_the_rest_of_an_aborted_queue_waits_for_a_decision(site, monkeypatch, de
     site.call("runs.abort", runId=run, reason="wrong file")
     site.run("import")
     assert (len(site.call("standing")["needs"]), site.seats()) == (1, set())
-    decided = site.call(decision, runId=run, reason="decided")
+    with pytest.raises(Conflict, match="has changed"):
+        site.call(decision, runId=run, reason="from a page of before it ran", seen="held False None")
+    decided = site.call(decision, runId=run, reason="decided", seen=site.call("held")[0]["stamp"])
     site.drive(decided["runId"] if decision == "approve" else site.open("import"))
     assert (len(site.seats()), site.call("standing")["needs"]) == (seats, [])
     assert site.outcome(site.run("reconcile")) == ("succeeded", {})
+
+
+def test_a_reset_names_the_state_that_it_was_decided_on(site):
+    site.load(*school(30))
+    [feed] = site.call("feeds")
+    held = site.load(*school(5))
+    with pytest.raises(Conflict, match="has changed"):
+        site.call("reset_filter", reason="from an old page", seen=feed["stamp"])
+    assert (site.approve(held)["status"], len(site.seats())) == ("succeeded", 5)
+    site.call("reset_filter", reason="looked again", seen=site.call("feeds")[0]["stamp"])
+
+
+def test_an_approval_waits_for_a_rejection_that_is_being_made_and_is_then_refused(site):
+    site.load(*school(30))
+    held = site.load(*school(5))["runId"]
+    waits = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with ThreadPoolExecutor() as pool, site.ledger.transaction():
+        operations.reject(Call(site.ledger, "roster.reject", "test"), RejectArguments(run_id=held, reason="no"))
+        approval = pool.submit(site.call, "approve", runId=held, reason="yes")
+        eventually(lambda: approval.done() or site.ledger.execute(waits).rowcount)
+    assert isinstance(approval.exception(), Conflict)
+    assert (site.call("runs.list", status="running"), len(site.seats())) == ([], 30)
 
 
 def test_a_worker_that_was_overtaken_writes_nothing_to_the_lms(site):

@@ -1,6 +1,6 @@
 import pytest
 
-from campussync.core.errors import BadInput
+from campussync.core.errors import BadInput, Conflict
 from tests.roster.files import ONEROSTER, document, group, member, members, person, school, sourcedid, zipped
 
 NOTHING = ("succeeded", {})
@@ -209,8 +209,12 @@ def test_undo_returns_to_the_state_before_the_latest_import_only(site):
     first = site.load(*school())
     before = site.seats()
     latest = site.load(person("P1", "New"), person("P2"), person("P4"), group("G1"), members("G1", "P1", "P2", "P4"))
-    assert "Only the latest" in site.run("undo", runId=first["runId"])["errorMessage"]
-    assert site.run("undo", runId=latest["runId"])["status"] == "succeeded"
+    with pytest.raises(Conflict, match="Only the latest"):
+        site.open("undo", runId=first["runId"])
+    undo = site.open("undo", runId=latest["runId"])
+    with pytest.raises(Conflict, match="already undoing"):
+        site.open("undo", runId=latest["runId"])
+    assert site.drive(undo)["status"] == "succeeded"
     assert (site.people(), site.seats()) == (ALL_ACTIVE | {"P4": "suspended"}, before)
     assert site.outcome(site.load(*school())) == NOTHING
 

@@ -72,6 +72,18 @@ class Roster(Driver):
                 if plan["action"] == "reconcile":
                     self.rerun("approve", runId=plan["runId"], reason="restored")
 
+    def run(self, action, **arguments):
+        """A decision whose start is repeated after a fault is refused, if the first got through."""
+        if action not in ("approve", "undo"):
+            return super().run(action, **arguments)
+        for _ in range(2):
+            try:
+                return super().run(action, **arguments)
+            except BadInput as refusal:
+                report = {"status": "refused", "errorMessage": str(refusal)}
+                super().run("import")  # It waits for that run, and finishes any queue that it left.
+        return report
+
     def tick_input(self, chance):
         return {"action": "import", "trigger": chance.choice(["schedule", "S3"])}
 

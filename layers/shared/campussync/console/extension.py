@@ -51,8 +51,6 @@ class Form(NamedTuple):
     """Arguments that name what those problems say, so that the run itself is refused if that changes."""
     labels: Mapping[str, Label] = {}
     """Where they differ from the flow's."""
-    check: Callable[[Visit, Mapping[str, Any]], None] = lambda visit, arguments: None
-    """Raises if the run could only fail."""
 
 
 @dataclass(frozen=True)

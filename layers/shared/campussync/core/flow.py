@@ -21,6 +21,8 @@ class Action:
     """The state machine that runs it, named `<stack>-<machine>` in template.yaml."""
     check: Callable[[Connection, Any, Any], None] = lambda ledger, settings, arguments: None
     """Raises BadInput for arguments that name nothing, such as an unknown table. It runs before a run exists."""
+    admit: Callable[[Connection, Run], None] = lambda ledger, run: None
+    """Raises Conflict if what the run decides has changed. It runs in the transaction that records the run."""
 
 
 @dataclass(frozen=True)

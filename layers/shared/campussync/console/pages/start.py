@@ -67,7 +67,6 @@ def start(visit: Visit) -> Done:
     if not arguments.get("dryRun") and arguments.keys() & chosen.consent:
         arguments |= chosen.state(visit)  # First: if the page is still true after this read, so is the read.
         visit.require_seen(_asking(visit, flow, action), "what is held")
-    chosen.check(visit, arguments)
     if visit.upload and chosen.file:
         arguments |= chosen.file.send(visit, visit.upload, arguments)
     report = visit.stack.call("runs.start", flow=flow, action=action, arguments=arguments, reason=reason)

@@ -53,7 +53,9 @@ def open_run(
         "requested_by": requested_by,
         "reason": reason,
     }
-    run: Run = one(runs.select(ledger, runs.SQL["open"], row))
+    with ledger.transaction():
+        run: Run = one(runs.select(ledger, runs.SQL["open"], row))
+        flow.actions[action].admit(ledger, run)
     return run
 
 

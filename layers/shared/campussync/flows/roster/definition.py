@@ -4,7 +4,7 @@ from typing import Any
 
 from campussync.core.database import Connection
 from campussync.core.flow import Action, Flow, Schedule
-from campussync.flows.roster import finalize, models, store
+from campussync.flows.roster import admission, finalize, models
 from campussync.flows.roster.settings import RosterSettings
 
 
@@ -21,17 +21,13 @@ def _check_feed(ledger: Connection, settings: RosterSettings, request: Any) -> N
         settings.feed_name(request.feed)
 
 
-def _check_run(ledger: Connection, settings: RosterSettings, request: Any) -> None:
-    store.get(ledger, request.run_id)
-
-
 FLOW = Flow(
     name=models.FLOW,
     settings=RosterSettings,
     actions={
         "import": Action(models.ImportArguments, machine="roster", check=_check_feed),
-        "approve": Action(models.ApproveArguments, machine="roster", check=_check_run),
-        "undo": Action(models.UndoArguments, machine="roster", check=_check_run),
+        "approve": Action(models.ApproveArguments, machine="roster", admit=admission.admit_approval),
+        "undo": Action(models.UndoArguments, machine="roster", admit=admission.admit_undo),
         "reconcile": Action(models.ReconcileArguments, machine="roster", check=_check_feed),
     },
     summarize=finalize.summarize,

@@ -18,6 +18,8 @@ class ImportArguments(Arguments):
 
 class ApproveArguments(Decision):
     run_id: Text
+    seen: Text | None = None
+    """The plan's `stamp` as the caller saw it."""
 
 
 class UndoArguments(Arguments):

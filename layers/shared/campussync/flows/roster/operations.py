@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from campussync.core import runs
 from campussync.core.calls import Call, Decision
-from campussync.core.database import records
+from campussync.core.database import one, records
 from campussync.core.errors import BadInput, Hold
 from campussync.core.guards.continuity import Guard
 from campussync.core.guards.counters import Break
@@ -14,7 +14,7 @@ from campussync.core.health import problems, run_endings
 from campussync.core.health.problems import Problem
 from campussync.core.models import Arguments, Result, Text
 from campussync.core.runs import executions
-from campussync.flows.roster import decisions, finalize, mirror, recovery, review, store, systems
+from campussync.flows.roster import admission, finalize, mirror, recovery, review, store, systems, waiting_files
 from campussync.flows.roster.definition import FLOW
 from campussync.flows.roster.health import SQL
 from campussync.flows.roster.models import ApproveArguments
@@ -29,12 +29,14 @@ class UploadArguments(Arguments):
 
 class RejectArguments(Decision):
     run_id: Text
-    state: Text | None = None
-    """The plan's state as the caller saw it."""
+    seen: Text | None = None
+    """The plan's `stamp` as the caller saw it."""
 
 
 class ResetArguments(Decision):
     feed: Text | None = None
+    seen: Text | None = None
+    """The feed's `stamp` as the caller saw it."""
 
 
 class UploadPlace(Result):
@@ -50,6 +52,8 @@ class FeedState(Result):
     last_file_at: datetime | None = None
     undoable_run_id: str | None = None
     mirrored: dict[str, int]
+    stamp: str
+    """Give it to `reset_filter` as `seen`, and it refuses if the feed has moved on."""
 
 
 class Rejection(Result):
@@ -75,15 +79,20 @@ def upload_place(call: Call, request: UploadArguments) -> UploadPlace:
 
 def feeds(call: Call, request: Arguments) -> list[FeedState]:
     """Each feed: where its files land, what its mirror holds, and which run can be undone."""
+    stamps = {name: _stamp(call, name) for name in _settings(call).feeds}  # First, so none is newer than the rest.
     known = {row["name"]: row for row in records(call.ledger.execute(SQL["feeds"]))}
     return [
         FeedState.model_validate(
             {"name": name, "mode": feed.mode, "dropAt": feed.prefix and f"s3://{inbox.bucket()}/{feed.prefix}"}
             | known.get(name, {})
-            | {"mirrored": mirror.totals(call.ledger, name)}
+            | {"mirrored": mirror.totals(call.ledger, name), "stamp": stamps[name]}
         )
         for name, feed in _settings(call).feeds.items()
     ]
+
+
+def _stamp(call: Call, feed: str) -> str:
+    return str(one(call.ledger.execute(SQL["stamp"], {"feed": feed}))[0])
 
 
 def held(call: Call, request: Arguments) -> list[review.PlanSummary]:
@@ -93,10 +102,8 @@ def held(call: Call, request: Arguments) -> list[review.PlanSummary]:
 
 def approve(call: Call, request: ApproveArguments) -> runs.Report:
     """Start a run that applies exactly a held plan. A stale plan is refused."""
-    approved = decisions.approvable(call.ledger, request.run_id)
-    decisions.require_no_approval(call.ledger, approved.run_id)
     run = executions.start(call.ledger, FLOW, "approve", request.model_dump(), call.actor, request.reason)
-    call.audit(request.reason, runId=run.id, plan=approved.run_id)
+    call.audit(request.reason, runId=run.id, plan=store.get(call.ledger, request.run_id).run_id)
     return run.report()
 
 
@@ -106,9 +113,10 @@ def reject(call: Call, request: RejectArguments) -> Rejection:
     with ledger.transaction():
         store.lock_decisions(ledger)
         found = store.get(ledger, request.run_id)
-        request.require_unchanged(request.state, review.summary(ledger, found).state, "The plan")
+        request.require_unchanged(request.seen, found.stamp, "The plan")
+        if found.awaits_decision:
+            admission.require_no_approval(ledger, found)
         if found.state == "held":
-            decisions.require_no_approval(ledger, found.run_id)
             found.update(ledger, state="rejected")
             dropped = "the plan"
         elif found.state == "queued" and runs.get(ledger, found.applied_by or found.run_id).status != "running":
@@ -125,7 +133,7 @@ def reject(call: Call, request: RejectArguments) -> Rejection:
             raise BadInput(f"The plan of run {found.run_id} is {found.state}, so there is nothing to reject.")
         run_endings.clear(ledger, [found.run_id, found.applied_by or found.run_id])
         call.audit(request.reason, runId=found.run_id, dropped=dropped)
-    decisions.collect_waiting_files(ledger, _settings(call))
+    waiting_files.collect(ledger, _settings(call))
     return Rejection(run_id=found.run_id, dropped=dropped)
 
 
@@ -136,6 +144,8 @@ def reset_filter(call: Call, request: ResetArguments) -> Reset:
     feed = request.feed if request.feed and is_known else _settings(call).feed_name(request.feed)
     with ledger.transaction():
         _require_no_run(call)
+        store.lock_decisions(ledger)
+        request.require_unchanged(request.seen, _stamp(call, feed), "The feed")
         forgotten = mirror.totals(ledger, feed)
         ledger.execute(SQL["reset"], {"feed": feed})
         for kind in finalize.KINDS:

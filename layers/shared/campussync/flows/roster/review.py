@@ -61,6 +61,8 @@ class PlanSummary(Result):
     feed: str
     action: str
     state: str
+    stamp: str
+    """Give it to `approve` or `reject` as `seen`, and they refuse if the plan has moved on."""
     held_because: str
     can_be_approved: bool
     can_be_undone: bool
@@ -94,6 +96,7 @@ def summary(ledger: Connection, plan: Plan) -> PlanSummary:
         feed=plan.feed,
         action=plan.action,
         state="held" if plan.awaits_decision else plan.state,
+        stamp=plan.stamp,
         held_because=plan.hold,
         can_be_approved=plan.awaits_decision and not plan.file.get("obstacles"),
         can_be_undone=store.latest_of_feed(ledger, plan.feed)[0] == plan.run_id,

@@ -57,6 +57,11 @@ class Plan:
         return self.state == "held" or (self.state == "queued" and self.is_aborted)
 
     @property
+    def stamp(self) -> str:
+        """It changes whenever a decision about the plan would come to mean something else."""
+        return f"{self.state} {self.is_aborted} {self.applied_by}"
+
+    @property
     def blocks_deltas(self) -> bool:
         """A later delta must not overtake this one, nor make it stale: its changes are in no other file."""
         return self.awaits_decision and self.action == "import" and not self.is_full

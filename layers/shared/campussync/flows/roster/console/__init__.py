@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -11,7 +10,7 @@ from campussync.console import describing
 from campussync.console.extension import FileField, Form, Label, Link, MenuItem, Pages, Run
 from campussync.console.visit import Done, Download, Page, Route, Upload, Visit
 from campussync.console.wording import summary
-from campussync.core.errors import BadInput, Conflict
+from campussync.core.errors import BadInput
 from campussync.flows.roster.cli import plans, roster_files
 
 _CHANGES_SHOWN = 100
@@ -49,10 +48,10 @@ def decide_roster(visit: Visit) -> Done:
         query = {name: visit.query[name] for name in ("only", "refused", "reveal") if name in visit.query}
         query |= {"search": visit.notes.keep(text)} if (text := visit.form["find"].strip()) else {}
         return Done(f"/rosters/{quote(run_id)}?{urlencode(query)}")
-    if visit.choice("approve", "reject") == "approve":
-        result = visit.stack.call("roster.approve", runId=run_id, reason=visit.reason())
+    choice = visit.choice("approve", "reject")
+    result = visit.stack.call(f"roster.{choice}", runId=run_id, reason=visit.reason(), seen=_seen(visit, "seen"))
+    if choice == "approve":
         return Done(f"/runs/{result['runId']}", "Approved. This run applies exactly that plan.")
-    result = visit.stack.call("roster.reject", runId=run_id, reason=visit.reason(), state=visit.form.get("state"))
     return Done("/rosters", f"Rejected run {result['runId']}: dropped {result['dropped']}.")
 
 
@@ -61,11 +60,14 @@ def feeds(visit: Visit) -> Page:
 
 
 def reset_feed(visit: Visit) -> Done:
-    present = visit.stack.call("roster.feeds")
-    feed = visit.choice(*(each["name"] for each in present))
-    visit.require_seen(present, "a feed")
-    visit.stack.call("roster.reset_filter", feed=feed, reason=visit.reason())
+    feed = visit.choice(*(each["name"] for each in visit.stack.call("roster.feeds")))
+    visit.stack.call("roster.reset_filter", feed=feed, reason=visit.reason(), seen=_seen(visit, f"seen-{feed}"))
     return Done("/roster-feeds", f"The feed {feed} has forgotten what it imported.")
+
+
+def _seen(visit: Visit, field: str) -> str:
+    """A form that names no state is stale, since its page offered no such decision."""
+    return visit.form.get(field) or "nothing"
 
 
 def _run_panel(visit: Visit, run: Run) -> Page | None:
@@ -77,11 +79,6 @@ def _run_panel(visit: Visit, run: Run) -> Page | None:
     except BadInput:  # It ended before it had a plan, or the flow has been turned off.
         return None
     return Page("roster_run", {"plan": plan, "is_settled": run["status"] == "held" and plan["state"] != "held"})
-
-
-def _require_latest(visit: Visit, arguments: Mapping[str, Any]) -> None:
-    if "runId" in arguments and not visit.stack.call("roster.plan", runId=arguments["runId"], limit=1)["canBeUndone"]:
-        raise Conflict("Nothing was changed: only the latest run that changed a feed can be undone. See its feed.")
 
 
 def _upload(visit: Visit, upload: Upload, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -112,9 +109,7 @@ PAGES = Pages(
     menu=[MenuItem("Decide", "Held rosters", "/rosters", "h")],
     forms={
         "import": Form("Import a file. A harmful plan is held before anything is applied.", _FILE),
-        "undo": Form(
-            "Return to the state before a feed's latest import, through the same guards.", check=_require_latest
-        ),
+        "undo": Form("Return to the state before a feed's latest import, through the same guards."),
         "reconcile": Form("Find where the LMS differs from what was imported."),
     },
     labels={

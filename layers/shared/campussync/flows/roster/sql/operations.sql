@@ -8,6 +8,14 @@ SELECT coalesce(
 -- name: feeds
 SELECT name, heard_at AS "lastFileAt", last_plan AS "undoableRunId" FROM roster_feeds;
 
+-- name: stamp
+-- It changes with all that a reset would drop: what the feed has imported, and its plans that wait.
+SELECT md5(concat(
+    (SELECT last_plan FROM roster_feeds WHERE name = %(feed)s), '/',
+    (SELECT string_agg(concat(run_id, state, applied_to), ' ' ORDER BY run_id) FROM roster_plans
+     WHERE feed = %(feed)s AND state IN ('held', 'queued'))
+));
+
 -- name: reset
 WITH forgotten AS (
     UPDATE roster_feeds SET last_plan = NULL, retry_plan = NULL, exported_at = NULL, reconciled_to = NULL

@@ -88,6 +88,11 @@ WHERE flow = 'roster' AND status = 'running' AND (started_at, id) < (%(started_a
   AND NOT EXISTS (SELECT FROM leases WHERE name = 'roster' AND holder = %(id)s)
 LIMIT 1;
 
+-- name: pending_decision
+SELECT id FROM runs
+WHERE flow = 'roster' AND status = 'running' AND action = %(action)s AND id <> %(besides)s
+  AND lower(parameters ->> 'runId') = ANY (%(names)s) AND NOT parameters @> '{"dryRun": true}';
+
 -- name: later_replay
 SELECT FROM runs
 WHERE flow = 'roster' AND status = 'running' AND requested_by = %(actor)s AND started_at >= %(started_at)s

@@ -2,7 +2,7 @@
 
 from campussync.core.runs import executions
 from campussync.core.runs.steps import Outcome, done
-from campussync.flows.roster import decisions, store
+from campussync.flows.roster import store, waiting_files
 from campussync.flows.roster.applying import adoption
 from campussync.flows.roster.definition import FLOW
 from campussync.flows.roster.locking import Worker
@@ -15,7 +15,7 @@ def end(worker: Worker) -> Outcome:
             plan.update(worker.ledger, state="applied")
             adoption.let_go(worker, plan)
     if worker.run.action == "approve":
-        decisions.collect_waiting_files(worker.ledger, worker.settings, worker.run)
+        waiting_files.collect(worker.ledger, worker.settings, worker.run)
     if worker.run.action == "reconcile" and not worker.step.checkpoint:
         _reconcile_other_feeds(worker)
     return done()

@@ -8,7 +8,7 @@ from itertools import chain
 
 from campussync.core.errors import BadInput, Hold
 from campussync.core.runs.steps import Outcome, done
-from campussync.flows.roster import decisions, recovery, sources, store
+from campussync.flows.roster import admission, recovery, sources, store, waiting_files
 from campussync.flows.roster.domain.comparison import CARRIED, Scope
 from campussync.flows.roster.domain.records import KINDS, MEMBERSHIPS, REMOVED, Change, decode, encode_members, warning
 from campussync.flows.roster.domain.tally import Tally
@@ -36,7 +36,7 @@ def stage(worker: Worker) -> Outcome:
             with worker.writing():
                 plan.update(worker.ledger, file=plan.file | {"is_unreadable": True})
             inbox.release(plan.file)
-            decisions.collect_waiting_files(worker.ledger, worker.settings, worker.run)
+            waiting_files.collect(worker.ledger, worker.settings, worker.run)
             raise BadFile(f"{fault} Nothing was changed.") from None
     return done()
 
@@ -46,7 +46,7 @@ def _claim(worker: Worker) -> Plan | None:
     request, settings = worker.step.arguments(ImportArguments), worker.settings
     if request.key:
         arrival = inbox.find(request.key)
-    elif found := decisions.takeable(worker.ledger, settings, request.feed and settings.feed_name(request.feed)):
+    elif found := waiting_files.takeable(worker.ledger, settings, request.feed and settings.feed_name(request.feed)):
         arrival = found[0]
     else:
         return None
@@ -120,7 +120,7 @@ def _carried(worker: Worker, feed: str) -> Iterator[Item]:
 
 def _stage_undo(worker: Worker) -> None:
     ledger = worker.ledger
-    undone = decisions.undoable(ledger, worker.step.arguments(UndoArguments).run_id)
+    undone = admission.undoable(ledger, worker.step.arguments(UndoArguments).run_id)
     if any(other.feed == undone.feed and other.blocks_deltas for other in store.unfinished(ledger) if other != undone):
         raise BadInput("A later partial file of this feed is held. Approve or reject it first.")
     staging = _Staging(worker)

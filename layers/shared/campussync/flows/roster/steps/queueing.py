@@ -2,7 +2,7 @@
 
 from campussync.core.errors import Hold
 from campussync.core.runs.steps import Outcome, done
-from campussync.flows.roster import decisions, recovery, store, systems
+from campussync.flows.roster import admission, recovery, store, systems, waiting_files
 from campussync.flows.roster.domain.records import KINDS
 from campussync.flows.roster.domain.tally import Tally
 from campussync.flows.roster.locking import Worker
@@ -23,7 +23,7 @@ def enqueue(worker: Worker) -> Outcome:
     with worker.writing():
         store.lock_decisions(ledger)
         if plan is None:
-            plan = decisions.approvable(ledger, worker.step.arguments(ApproveArguments).run_id)
+            plan = admission.approvable(ledger, worker.step.arguments(ApproveArguments).run_id)
             ledger.execute(SQL["copy_problems"], {"from": plan.run_id, "to": run.id})
             _queue(worker, plan)
         elif plan.state == "draft" and (is_preview or plan.hold):
@@ -36,7 +36,7 @@ def enqueue(worker: Worker) -> Outcome:
     # Only now is everything in the file safe in the ledger.
     inbox.release(plan.file)
     if plan.file.get("landed"):
-        decisions.collect_waiting_files(ledger, worker.settings, run)
+        waiting_files.collect(ledger, worker.settings, run)
     if plan.hold and run.is_dry:
         raise Hold(f"A real run would be held: {plan.hold}.")
     if plan.hold and plan.run_id == run.id and not is_preview:
