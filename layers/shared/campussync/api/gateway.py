@@ -19,14 +19,15 @@ TOKEN: list[dict[str, list[str]]] = [{"token": []}]
 class Refusal(Result):
     error_message: str
     detail: str | None = None
-    """Only for a caller whom IAM let in, since it may quote a student."""
+    """Only from the operations, whose callers may read records anyway, since it may quote a student."""
 
 
-def resolver(*routers: APIGatewayHttpRouter) -> APIGatewayHttpResolver:
+def resolver(*routers: APIGatewayHttpRouter, for_operators: bool = False) -> APIGatewayHttpResolver:
     app = APIGatewayHttpResolver()
 
     def refuse(raised: Exception) -> Response[str]:
-        return _refusal(failures.first_cause(raised), shows_detail=bool(_signer(app.current_event)))
+        is_signed = bool(_signer(app.current_event))
+        return _refusal(failures.first_cause(raised), is_signed=is_signed, shows_detail=is_signed and for_operators)
 
     app.exception_handler([Exception, NotFoundError])(refuse)
     for router in routers:
@@ -57,14 +58,14 @@ def reply(status: int, body: Any, headers: dict[str, str] | None = None) -> Resp
     return Response(status, "application/json", text.decode(), {"Cache-Control": "no-store", **(headers or {})})
 
 
-def _refusal(error: BaseException, *, shows_detail: bool) -> Response[str]:
+def _refusal(error: BaseException, *, is_signed: bool, shows_detail: bool) -> Response[str]:
     if isinstance(error, ServiceError):
         return reply(error.status_code, {"errorMessage": error.msg})
     message = failures.summary(error)
     if not isinstance(error, errors.BadInput):
         logger.error(message)
         # A partner's program learns nothing of the stack's insides.
-        message = message if shows_detail else "The service failed. Try again later."
+        message = message if is_signed else "The service failed. Try again later."
     detail = {"detail": failures.detail(error)} if shows_detail else {}
     return reply(failures.kind(error).http_status, {"errorMessage": message, **detail})
 

@@ -32,7 +32,7 @@ def app() -> APIGatewayHttpResolver:
         gateway.signer(router)
         return gateway.reply(200, openapi.document(router))
 
-    return gateway.resolver(router)
+    return gateway.resolver(router, for_operators=True)
 
 
 def _add_route(router: APIGatewayHttpRouter, name: str, operation: Signature) -> None:
