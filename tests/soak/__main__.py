@@ -23,7 +23,9 @@ from tests.soak.soak import Plan, Soak
 parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
 parser.add_argument("--seed", type=int, default=Plan.seed)
 parser.add_argument("--faults", type=int, default=Plan.faults)
-parser.add_argument("--stacks", type=int, default=1, help="share the faults among this many seeds, side by side")
+parser.add_argument(
+    "--stacks", type=int, help="share the faults among this many seeds, side by side (default: one for each 1,000)"
+)
 parser.add_argument("--minutes", type=float, help="inject no more after this long")
 parser.add_argument("--flows", nargs="+", choices=DRIVERS, default=Plan.flows)
 parser.add_argument("--lms", choices=("database", "canvas", "itslearning", "moodle"), default=Plan.lms)
@@ -57,7 +59,8 @@ if without is not None:
     caught = [mutations.is_caught(name, options["seed"]) for name in without or mutations.SAFEGUARDS]
     sys.exit(not all(caught))
 
-whole = Plan(**options)
+whole, began = Plan(**options), time.monotonic()
+stacks = stacks or max(1, min(whole.faults // 1000, os.cpu_count()))
 plans = [replace(whole, seed=whole.seed + number, faults=ceil(whole.faults / stacks)) for number in range(stacks)]
 if stacks == 1:
     results = [soak_one(whole)]
@@ -68,5 +71,5 @@ counts, violations = defaultdict(Counter), [each for _, found in results for eac
 for own, _ in results:
     for title, numbers in own.items():
         counts[title].update(numbers)
-print(summary(counts, violations))
+print(summary(counts, violations, time.monotonic() - began))
 sys.exit(bool(violations))

@@ -24,6 +24,7 @@ _SERVICE_FAULTS = {
     "service failed after committing": [{"commit": True, "drop": True}, {"commit": True, "status": 502}],
 }
 SERVICE_TIMEOUT = 3
+_PLANNED_EDITS = b"EXECUTE backfill_take_turn"
 
 
 class Chaos:
@@ -45,6 +46,8 @@ class Chaos:
         }
         kinds = {kind: (weight, partial(self._once_it_moves, fault)) for kind, (weight, fault) in setbacks.items()}
         kinds["tick repeated"] = (1, self._repeat_tick)
+        if any(driver.api for driver in self._drivers.values()):
+            kinds["connection cut in an API call"] = (1, self._cut_an_api_call)
         if "backfill" in self._drivers:
             kinds["message repeated"] = (1, self._repeat_message)
         if "transcripts" in self._drivers:
@@ -133,6 +136,14 @@ class Chaos:
     def _cut(self, driver, chance, after):
         return self._at_a_statement(driver, chance, (COMMIT,) if after else (COMMIT, ANY), after, lambda login: False)
 
+    def _cut_an_api_call(self, chance):
+        """Its caller must not be told what the error quotes."""
+        functions = tuple(driver.api for driver in self._drivers.values() if driver.api)
+        struck = []
+        trap = Trap("ledger", functions, ANY, chance.randrange(8), chance.random() < 0.4, struck.append)
+        self._rig.proxy.lie_in_wait(trap, _PATIENCE)
+        return struck and f"{struck[0].function} at ledger"
+
     def _terminate(self, driver, chance):
         query = """
             SELECT pg_terminate_backend(pid), state <> 'idle' OR state_change > now() - interval '0.5 s'
@@ -157,17 +168,32 @@ class Chaos:
         return tick(unless_running=3) and tick(unless_running=9) and driver.machine
 
     def _repeat_message(self, chance):
-        """A second consumer gets a message that the first still has, and the queue delivers it again later."""
-        rig = self._rig
-        if not (held := _soon(lambda: rig.lookout.queued("backfill.fifo"), 0.1)):
-            return False
-        body, name = chance.choice(held)["Body"], f"repeat-{chance.getrandbits(64):x}"
-        attributes = {"MessageGroupId": name, "ApproximateReceiveCount": "2"}
-        event = {"Records": [{"messageId": name, "receiptHandle": name, "body": body, "attributes": attributes}]}
-        rig.invoke("BackfillConsume", event)
-        again = {"MessageBody": body, "MessageGroupId": name, "MessageDeduplicationId": name}
-        rig.aws("sqs").send_message(QueueUrl=rig.backfill_queue(), **again)
-        return "backfillconsume"
+        """A second consumer gets the messages that the first has, and the queue delivers one of them again later.
+
+        The first is kept waiting, mostly between planning its edits and making them. It would win a fair race.
+        """
+        rig, struck = self._rig, []
+
+        def overtake():
+            bodies = [each["Body"] for each in rig.lookout.queued("backfill.fifo")[:10]]
+            repeats = {f"repeat-{chance.getrandbits(64):x}": body for body in bodies}
+            if repeats:
+                rig.invoke("BackfillConsume", {"Records": [_redelivered(*each) for each in repeats.items()]})
+                name, body = repeats.popitem()
+                again = {"MessageBody": body, "MessageGroupId": name, "MessageDeduplicationId": name}
+                rig.aws("sqs").send_message(QueueUrl=rig.backfill_queue(), **again)
+                struck.append("backfillconsume")
+
+        def strike(login):
+            rig.undisturbed(overtake)()
+            return True
+
+        # Before either statement the first holds no lock, for which the second would wait.
+        text = chance.choice([_PLANNED_EDITS, _PLANNED_EDITS, BEGIN])
+        with self._alone("messages") as is_alone:
+            if is_alone:
+                rig.proxy.lie_in_wait(Trap("cis", ("backfillconsume",), text, 0, False, strike), _PATIENCE)
+        return struck and struck[0]
 
     def _expire_tokens(self, chance):
         services = self._rig.services
@@ -191,6 +217,11 @@ class Chaos:
             struck = _soon(lambda: call in services.call("GET", path)["calls"], 0.1)
             services.call("PUT", path, {"latency": 0.05})
         return struck and f"{driver.flow}: {call}"
+
+
+def _redelivered(name, body):
+    attributes = {"MessageGroupId": name, "ApproximateReceiveCount": "2"}
+    return {"messageId": name, "receiptHandle": name, "body": body, "attributes": attributes}
 
 
 def _soon(condition, pause=0.05):

@@ -10,7 +10,7 @@ from random import Random
 
 from tests.soak import disasters
 from tests.soak.chaos import Chaos
-from tests.soak.record import FAULTS
+from tests.soak.record import DRILLS, FAULTS
 
 _FAULTS_AT_ONCE = 16
 _ENGINE, _POSTGRES = "engine killed", "PostgreSQL restarted"
@@ -43,8 +43,6 @@ class Injector:
             except BaseException:
                 self._rig.is_abandoned = True
                 raise
-            for driver in self._drivers.values():
-                driver.faults_ended()
         self._collect()
         if self._plan.hurry and not self._plan.only:
             self._restart(_ENGINE)
@@ -98,7 +96,7 @@ class Injector:
                 del self._drilling[lane]
                 self._drilled_at[lane] = self._record.seconds()
                 self._record.log(f"drill ended: {name}")
-                self._record.count("Drills completed", name, bool(drill.result()))
+                self._record.count(DRILLS, name, bool(drill.result()))
 
     def _restart(self, kind):
         self._record.log(f"begun: {kind}")
@@ -117,6 +115,8 @@ class Injector:
             return
         self._record.count(FAULTS, kind)
         self._record.count("What they struck", struck)
+        if kind not in disasters.KINDS:  # What moved during one of those, moved in peace.
+            self._record.note_fault()
         self._last_struck, total = time.monotonic(), self._injected.total()
         is_news = total % 100 == 0 or kind in (_ENGINE, *disasters.KINDS)
         (self._record.say if is_news else self._record.log)(f"fault {total}: {kind}: {struck}")

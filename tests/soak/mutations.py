@@ -73,7 +73,7 @@ SAFEGUARDS = {
     "sending-mark": Safeguard(
         "transcripts",
         "worker killed",
-        12,
+        60,
         "twice",
         "flows/transcripts/sql/store.sql",
         "SET state = 'unknown', cause = 'Its worker died",
@@ -99,7 +99,7 @@ SAFEGUARDS = {
     ),
     "key-spelling": Safeguard(
         "backfill",
-        "message repeated",
+        "worker frozen",
         10,
         "lost",
         "flows/backfill/domain/order.py",
@@ -220,7 +220,7 @@ SAFEGUARDS = {
     "oldest-first": Safeguard(
         "roster",
         "worker frozen",
-        5,
+        15,
         "lost",
         "flows/roster/sources/inbox.py",
         "return sorted(found)",
@@ -267,6 +267,15 @@ SAFEGUARDS = {
         "core/failures.py",
         "raise (Transient if is_retryable(cause) else Permanent)(message) from None",
         "raise",
+    ),
+    "detail-for-operators": Safeguard(
+        "transcripts",
+        "connection cut in an API call",
+        8,
+        "leaked",
+        "api/gateway.py",
+        "shows_detail=is_signed and for_operators",
+        "shows_detail=True",
     ),
     "ending-status": Safeguard(
         "ods",

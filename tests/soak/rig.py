@@ -112,9 +112,9 @@ class Rig(ForkingStack):
         return self.answer_of("POST /operations/runs.start", response)["runId"]
 
     def answer_of(self, route, response):
-        # An error's `detail` is where a record may be quoted, and only to an operator whom IAM let in.
+        # A record may be quoted in one place: the `detail` of an operation's error, to an operator whom IAM let in.
         is_signed = response.request.headers["Authorization"].startswith("AWS4")
-        has_detail = is_signed and response.is_error and "errorMessage" in response.text
+        has_detail = is_signed and "/operations/" in route and response.is_error and "errorMessage" in response.text
         self.lookout.search("API's reports", response.json() | {"detail": None} if has_detail else response.text)
         if response.status_code in (400, 404, 409) and "errorMessage" in response.text:  # Not a new engine's 404.
             raise BadInput(response.text)

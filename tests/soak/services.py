@@ -53,6 +53,11 @@ class Services:
         [exchange] = {r.handler.__self__ for r in self._routes() if r.handler.__name__ == "list_transfers"}
         self._between_requests(lambda: (exchange.world.change(*change), exchange._matching.cache_clear()))
 
+    def in_unitime(self, class_id, **attributes):
+        """Its own route edits only what an import cannot."""
+        [unitime] = {r.handler.__self__ for r in self._routes() if r.handler.__name__ == "edit_class"}
+        self._between_requests(lambda: unitime._classes("id", class_id)[0].attrib.update(attributes))
+
     def in_lms(self, kind, edit):
         """Reading its state and putting it back would undo whatever a worker wrote in between."""
         show = next(r.handler for r in self._routes() if r.resource.canonical.endswith(f"/{kind}/_state"))

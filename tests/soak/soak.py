@@ -2,6 +2,7 @@
 
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ _SECONDS_TO_GO_QUIET = 240
 @dataclass(frozen=True)
 class Plan:
     seed: int = 1
-    faults: int = 1000
+    faults: int = 2000
     minutes: float | None = None
     """Inject no more after this long."""
     flows: tuple[str, ...] = tuple(DRIVERS)
@@ -61,9 +62,8 @@ class Soak:
         say("loading the targets")
         self._each_driver(lambda driver: driver.prepare())
         say("injecting faults")
+        self._inject()
         with self._repeating(self._watches()):
-            with self._repeating(self._traffic()):
-                Injector(self.plan, self.rig, self.drivers, self._configure).run(self._must_stop)
             say("waiting for the runs to end")
             if self._go_quiet():
                 say("rerunning, as an operator would")
@@ -73,6 +73,17 @@ class Soak:
         self._each_driver(self._judge)
         self.rig.monitor()
         self.rig.lookout.search_all()
+        self.record.count("Judged", "stacks, to the end")
+
+    def _inject(self):
+        """After an error of the soak's own, what the faults have done until then is still judged."""
+        try:
+            with self._repeating(self._watches() + self._traffic()):
+                Injector(self.plan, self.rig, self.drivers, self._configure).run(self._must_stop)
+        except Exception:
+            self.record.violate(f"broken off: {traceback.format_exc()}")
+            self.record.keep_evidence(self.rig)
+            self.rig.is_abandoned, self._chores = False, []
 
     def _configure(self):
         tables = {flow: self.drivers[flow].settings() if flow in self.drivers else None for flow in DRIVERS}

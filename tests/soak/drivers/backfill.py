@@ -30,6 +30,7 @@ class Backfill(Driver):
     flow = machine = "backfill"
     databases = ("cis", "cis", "ledger")
     target = "cis"
+    api = "backfillapi"
 
     def settings(self):
         return {"workers": self.chance.choice([2, 3, 4]), "mails_per_hour": 60}
@@ -41,6 +42,10 @@ class Backfill(Driver):
         self._history, self._edits = [], self._invent()
         self._queued, self._counted = Timeline(0), {}
         self._cis().reset()
+        # CIS refuses a second addition of a subject, but takes a second edit. So only edits may meet the faults.
+        while len(_counting(self._history)) < _COUNTERS:
+            self.write()
+        self.finish()
 
     def _invent(self):
         """Tangled edits, some of which fail, between plain ones whose titles count their subject's versions."""
@@ -83,7 +88,11 @@ class Backfill(Driver):
             self._enqueue(self._cis(), self._history[note:])
 
     def versions(self):
-        return dict(self._cis().sql("SELECT subject_key, version FROM scrci_warehouse WHERE subject_key LIKE '90.%'"))
+        rows = self._cis().sql("SELECT subject_key, version, title FROM scrci_warehouse WHERE subject_key LIKE '90.%'")
+        for key, version, title in rows:
+            if version > int(title.split()[1]):
+                self.violate("twice", f"{key} has had more edits than were queued up to its present one")
+        return {key: version for key, version, _ in rows}
 
     def tick(self):
         with self.operator:  # After a restore, decisions are refused until the flow is recovered.

@@ -24,6 +24,8 @@ class Driver:
     """Writes of its own that commit without a COMMIT, as the database and some of their text."""
     calls: tuple[str, ...] = ()
     """Its calls to sample services."""
+    api: str | None = None
+    """The function behind its own HTTP routes."""
     target: str | None = None
     """The database that the flow writes, which the soak restores and gives to a second stack."""
     runs_at_once = 1
@@ -112,9 +114,6 @@ class Driver:
                 return self.rig.call(f"{self.flow}.adopt", reason="restored")
 
         eventually(self.rig.undisturbed(adopt))
-
-    def faults_ended(self):
-        """A chance to count what had moved by then."""
 
     def finish(self):
         """After the last fault, do what the docs tell an operator to. Never a reload, a resync or a repair."""

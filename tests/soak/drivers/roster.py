@@ -99,13 +99,18 @@ class Roster(Driver):
         with self.rig.steady:
             if self._waiting() >= _MOST_WAITING or len(self.rig.executions(self.machine)) >= _MOST_WAITING:
                 return
-            if self._files % 12 == 3:  # A truncated export, which must be held.
-                self._send("full", self._full_file(dict(list(self._students.items())[:10])))
-            elif self._files % 2:
-                self._hire()
-            else:
-                self._enrol()
-            self.written += 1
+            # The feeds take turns, so only in a burst do two files of one feed wait together.
+            for _ in range(3 if self._files % 12 in (4, 9) else 1):
+                self._export()
+
+    def _export(self):
+        if self._files % 12 == 3:  # A truncated one, which must be held.
+            self._send("full", self._full_file(dict(list(self._students.items())[:10])))
+        elif self._files % 2:
+            self._hire()
+        else:
+            self._enrol()
+        self.written += 1
 
     def _hire(self):
         changed = dict.fromkeys((f"{STUDENT}T{self._files + 1}", f"{STUDENT}DEAN"), self._files)

@@ -1,3 +1,5 @@
+from functools import partial
+
 from lxml import etree
 
 from campussync.flows.sections.sample import unitime_target
@@ -122,16 +124,20 @@ class Sections(Driver):
         return {f"section {key} is neither in the target nor on its way" for key in self._lacking(0)}
 
     def drills(self):
-        return {} if self._to_unitime else {"sections tampering": self._tamper}
+        return {"sections tampering": self._tamper}
 
     def _tamper(self):
         def shown():
-            return [_plain(row) for row in self.rig.sql("scheduling", f"{_IN_SCHEDULING} WHERE course_id = '20001'")]
+            return [row for row in self._in_target() if row[0].startswith("2268-20001-")]
 
         if not (right := self.rig.surely(shown)):
             return False
-        statement = self.chance.choice(_TAMPERINGS)
-        self.rig.surely(lambda: self.rig.sql("scheduling", statement))
+        if not self._to_unitime:
+            self.rig.surely(partial(self.rig.sql, "scheduling", self.chance.choice(_TAMPERINGS)))
+        elif self.chance.random() < 0.5:
+            self.rig.services.in_unitime(right[0][0], limit="777")
+        else:
+            self.rig.services.call("PUT", "/sections/_class", {"id": right[0][0], "instructors": [{"id": "BYHAND"}]})
         self.expect_repair("an edit in the scheduling system", "verify", lambda: shown() != right)
         return True
 
@@ -139,12 +145,13 @@ class Sections(Driver):
         self._late.commit()
         self.rerun("sync")
 
-    def judge(self):
+    def _in_target(self):
         if self._to_unitime:
-            found = [row for xml in self._offerings() for row in _classes(xml)]
-        else:
-            found = self.rig.sql("scheduling", _IN_SCHEDULING)
-        self.compare("sections", map(_plain, self.rig.sql("peoplesoft", _IN_PEOPLESOFT)), map(_plain, found))
+            return [_plain(row) for xml in self._offerings() for row in _classes(xml)]
+        return [_plain(row) for row in self.rig.sql("scheduling", _IN_SCHEDULING)]
+
+    def judge(self):
+        self.compare("sections", map(_plain, self.rig.sql("peoplesoft", _IN_PEOPLESOFT)), self._in_target())
 
 
 def _classes(offering):

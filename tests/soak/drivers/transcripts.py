@@ -8,6 +8,7 @@ from campussync.flows.transcripts.sample.world import HOME_COLLEGES
 from tests.soak.chaos import SERVICE_TIMEOUT
 from tests.soak.drivers.base import Driver, Timeline
 from tests.soak.markers import NAME, STUDENT
+from tests.soak.record import AMID_FAULTS, DUE, TRANSCRIPTS
 
 _COLLEGES = ("001", "002")
 _NO_SUCH_COLLEGE = "999"
@@ -34,6 +35,7 @@ class Transcripts(Driver):
     databases = ("ledger",)
     statements = (("ledger", b'"state":"sending"'), ("ledger", b'"state":"delivered"'))
     calls = ("deliver", "deliver", "report", "list")
+    api = "transcriptsapi"
 
     def settings(self):
         own = {"max_in_flight": self.chance.choice([2, 3, 4]), "page_size": self.chance.choice([100, 200])}
@@ -43,7 +45,7 @@ class Transcripts(Driver):
         self.rig.services.call("PUT", "/transcripts/_transfers", {})
         self.rig.services.call("PUT", "/transcripts/_faults", {"latency": 0.05})
         self._behave(**_ODD)
-        self._due, self._added = {}, Timeline(0)
+        self._due, self._added, self._arrived = {}, Timeline(0), 0
         self._first_seen, self._asked_at = {}, time.monotonic()
 
     def _behave(self, **behaviour):
@@ -137,6 +139,10 @@ class Transcripts(Driver):
         copies = self._state()["copies"]
         if twice := [transfer for transfer, count in copies.items() if count > 1]:
             self.violate("twice", f"{twice[0]} reached its home college more than once")
+        self.rig.record.count(
+            TRANSCRIPTS, AMID_FAULTS, (len(copies) - self._arrived) * self.rig.record.is_amid_faults()
+        )
+        self._arrived = len(copies)
         return {"the number of transcripts held": len(copies) // _PER_MOVE}
 
     def shortfall(self, run):
@@ -172,10 +178,6 @@ class Transcripts(Driver):
             self.violate("false success", f"run {report['runId']} did not see that the Exchange had forgotten {key}")
         return True
 
-    def faults_ended(self):
-        self.rig.record.count("Transcripts when the faults ended", "delivered", len(self._state()["copies"]))
-        self.rig.record.count("Transcripts when the faults ended", "due", len(self._due))
-
     def finish(self):
         self.rig.services.call("PUT", "/transcripts/_faults", {})
         self._behave()
@@ -186,6 +188,7 @@ class Transcripts(Driver):
                 return
 
     def judge(self):
+        self.rig.record.count(TRANSCRIPTS, DUE, len(self._due))
         due = [(key, record["homeSchoolMISCode"]) for key, record in self._due.items()]
         self.compare("transcripts", due, [(each, home) for home in HOME_COLLEGES for each in self._held_by(home)])
         sent = [key for key, status in self._state()["statuses"].items() if status == "SENT"]
