@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import contextmanager
 
+import psycopg
 import pytest
 
 from campussync.core.database.dialects.postgresql import PostgreSQL
@@ -11,7 +12,7 @@ from campussync.core.runs.deadline import Deadline
 from campussync.flows.ods import registry, relations
 from campussync.flows.ods.adapters.postgresql import Reader
 from campussync.flows.ods.context import Context
-from campussync.flows.ods.loading import swapping
+from campussync.flows.ods.loading import rewinding, swapping
 from campussync.flows.ods.publishing import applying, publisher, staging
 from campussync.operations import dispatch
 
@@ -178,6 +179,34 @@ def test_a_snapshot_that_spans_the_swap_of_a_table_that_could_not_follow_sees_on
     assert reader.execute(STATE).fetchone() == SOUND
     assert orders.agrees()
     assert orders.rows("(SELECT DISTINCT row_count, reload_why FROM campussync_ods.tables)") == ["(2000,)"]
+
+
+@pytest.mark.parametrize("case", ["too large", "too different", "misfit", "rewritten in place", "beside another"])
+def test_a_snapshot_that_a_swap_would_show_two_moments_gets_an_error(orders, before, monkeypatch, role, case):
+    orders.ods.execute(f"CREATE VIEW state (a, b) AS {STATE}; GRANT SELECT ON state, header TO {role}")
+    change, action = "TRUNCATE line; INSERT INTO line SELECT id, 0 FROM header", "refresh"
+    if case == "too large":
+        monkeypatch.setattr(rewinding, "_LARGEST", 0)
+    elif case == "too different":
+        orders.configure(batch_rows=1)
+    elif case == "misfit":
+        orders.ods.execute("UPDATE line SET amount = 99999 WHERE id = 1")
+        change = "ALTER TABLE line ALTER amount TYPE smallint"
+    elif case == "rewritten in place":
+        orders.ods.execute("CREATE TABLE heir () INHERITS (line)")
+        change = "ALTER TABLE line DROP CONSTRAINT line_pkey, ADD PRIMARY KEY (amount, id)"
+    else:  # The loads that do follow their logs are then swapped without a moment to level them.
+        change, action = "TRUNCATE remark; INSERT INTO remark TABLE header", "reload"
+    orders.banner.execute(f"{change}; {ORDER.format(3000)}; {ORDER.format(3001)}")
+    old, plain = (orders.connect(orders.as_role(role, "target")) for _ in range(2))
+    before(swapping, "prepare", lambda: old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"))
+    orders.ok(action)
+    orders.ok("refresh")
+    assert plain.execute("TABLE state").fetchone() == SOUND
+    with pytest.raises(psycopg.errors.SerializationFailure, match="was reloaded after"):
+        old.execute("TABLE state")
+    old.execute("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ")
+    assert old.execute("TABLE state").fetchone() == SOUND
 
 
 def test_a_held_table_stays_at_its_moment_and_is_marked_while_the_rest_go_on(orders):

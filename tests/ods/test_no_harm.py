@@ -2,12 +2,16 @@
 
 import secrets
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from campussync.flows.ods import adapters, registry
 from campussync.flows.ods.adapters import postgresql_capture as capture
 from campussync.flows.ods.loading import replacing
+from campussync.flows.ods.settings import OdsSettings
 from campussync.local import postgres_install
 
 TERMS = """
@@ -111,6 +115,41 @@ def test_a_reload_of_a_table_with_subscribers_writes_its_differences_in_place(si
     untouched = simple.rows("(SELECT tableoid, xmin FROM s.t WHERE id > 1)")
     simple.ok("reload")
     assert (simple.agrees(), simple.rows("(SELECT tableoid, xmin FROM s.t WHERE id > 1)")) == (True, untouched)
+
+
+def test_nothing_is_written_to_an_ods_whose_subscribers_would_be_sent_our_work_tables(simple, monkeypatch):
+    slot = "(SELECT current_database(), 'pgoutput') AS slot (database, plugin)"
+    query = registry.SQL["publication_of_all"].replace("pg_replication_slots", slot)
+    monkeypatch.setitem(registry.SQL, "publication_of_all", query)
+    simple.ods.execute("CREATE PUBLICATION reports FOR ALL TABLES")
+    was, report = simple.rows("campussync_ods.origin"), simple.run("reload")
+    assert (report.status, "reports" in report.errorMessage, simple.rows("campussync_ods.origin")) == (
+        "held",
+        True,
+        was,
+    )
+    simple.ods.execute("DROP PUBLICATION reports; CREATE PUBLICATION reports FOR TABLES IN SCHEMA s")
+    simple.ok("reload")
+
+
+def test_two_workers_can_install_capture_at_once(simple):
+    def install(name, *more):
+        with adapters.borrow(OdsSettings(**simple.settings)) as reader:
+            reader.install([*reader.capture_sql(reader.describe([name])[name]), *more])
+
+    def until_waiting(sessions):
+        query = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        while simple.banner.execute(query).rowcount < sessions and not any(each.done() for each in started):
+            time.sleep(0.01)
+
+    with ThreadPoolExecutor() as pool:
+        simple.banner.execute("SELECT pg_advisory_lock(1)")
+        started = [pool.submit(install, "s.t", "SET LOCAL lock_timeout = 0", "SELECT pg_advisory_xact_lock(1)")]
+        until_waiting(1)
+        started.append(pool.submit(install, "s.other"))
+        until_waiting(2)
+        simple.banner.execute("SELECT pg_advisory_unlock(1)")
+    assert [each.exception() for each in started] == [None, None]
 
 
 def test_a_reload_keeps_what_is_published_and_how_the_table_is_tuned(simple):

@@ -4,6 +4,7 @@ import hmac
 
 import pytest
 
+from campussync.flows.ods.domain import conditions
 from campussync.flows.ods.settings import OdsSettings
 from campussync.operations import dispatch
 
@@ -84,6 +85,32 @@ def test_a_held_backup_that_the_dba_drops_leaves_no_problem(site):
     site.banner.execute("DROP TABLE saved")
     site.ok("refresh")
     assert dispatch.call("flows.status", {"flow": "ods"}, "test")[0]["problems"] == []
+
+
+def test_a_filter_that_reads_another_table_is_true_after_each_refresh(site):
+    site.load(DDL, "public.person", table={"public.person": {"where": "pidm IN (SELECT id FROM grade)"}})
+    site.banner.execute("UPDATE grade SET id = 3 WHERE id = 1; UPDATE person SET name = 'new' WHERE pidm = 2")
+    assert site.ok("refresh").counts == {"upserted": 2, "deleted": 1}
+    assert (site.rows("(SELECT pidm, name FROM person)"), site.logged(), site.needs()) == (["(2,new)", "(3,n3)"], 0, "")
+
+
+def test_only_a_filter_of_the_row_alone_is_left_to_the_log():
+    steady = ["Kind IS DISTINCT FROM 'select''s'", "upper(\"kind\") > '2' -- by now()", "due > 1e3"]
+    others = ["due > now()", "due > SYSDATE - 7", "due > 'today'::date", "kind = terms.current", "f(kind)"]
+    assert [each for each in steady + others if conditions.is_steady(each, {"kind", "due"})] == steady
+
+
+@pytest.mark.parametrize("setting", ["log_statement='all'", "log_min_duration_statement=0"])
+def test_the_hash_key_is_not_sent_to_a_server_that_would_log_it(site, monkeypatch, role, setting):
+    monkeypatch.setenv("ODS_HASH_KEY", KEY)
+    site.banner.execute(DDL)
+    site.banner.execute(f"GRANT SELECT ON grade TO {role}; ALTER ROLE {role} SET {setting}")
+    hashed = {"table": {"public.grade": {"hash": ["pidm"]}}, "hash_key": "env:ODS_HASH_KEY"}
+    site.configure(tables=["public.grade"], source=site.as_role(role), capture="compare", **hashed)
+    why = site.run("reload").errorMessage
+    assert "would write ods.hash_key" in why
+    site.banner.execute(why.split("`")[1])
+    site.ok("reload")
 
 
 def test_hashing_needs_a_key():

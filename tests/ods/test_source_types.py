@@ -140,6 +140,16 @@ def test_a_default_collation_that_the_ods_lacks_holds_a_table_until_another_stan
     assert english.rows("(SELECT max(name) FROM s.t)") == ["(Zed)"]
 
 
+def test_a_citext_value_that_the_ods_would_compare_differently_is_refused(english):
+    english.configure(tables=["s.t"])
+    english.ok("reload")
+    english.banner.execute("UPDATE s.t SET email = 'Émile' WHERE name = 'émile'")
+    for action in ("refresh", "reload"):
+        assert "folds otherwise" in english.run(action).errorMessage
+    english.configure(exclude=["s.t.email"])
+    english.ok("refresh")
+
+
 def test_someone_elses_type_is_left_alone(site):
     site.ods.execute("CREATE SCHEMA s; CREATE TYPE s.level AS ENUM ('mine')")
     site.banner.execute(DDL)

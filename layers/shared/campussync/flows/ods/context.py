@@ -17,7 +17,7 @@ from campussync.core.errors import Hold, RetryLater
 from campussync.core.runs import leases
 from campussync.core.runs.leases import Lease
 from campussync.core.runs.steps import Step
-from campussync.flows.ods import adapters, registry, relations, sessions, store
+from campussync.flows.ods import adapters, registry, relations, sessions, source_types, store
 from campussync.flows.ods.adapters import SourceReader
 from campussync.flows.ods.capture.pairing import Mismatch, Pair
 from campussync.flows.ods.domain import rules
@@ -213,6 +213,11 @@ def describe_refusal(error: Exception, run_id: str) -> str:
         return f"{error} `campussync runs show {run_id}` has its words."
     if isinstance(error, psycopg.errors.QueryCanceled):
         return "A statement was cancelled: by someone, or for taking 14 minutes. See the limits in the ODS's docs."
+    if (error.diag.constraint_name or "").startswith(source_types.FOLDING):
+        return (
+            "A citext column has a letter that the ODS's database folds otherwise than the source's, so it would "
+            "compare differently. Create the ODS's database with the source's locale, or exclude the column."
+        )
     if (error.sqlstate or "").startswith(("42", "2B", "3F")):
         return f"The database refused: {error.diag.message_primary}."
     return f"The database refused ({type(error).__name__}). `campussync runs show {run_id}` has its words."

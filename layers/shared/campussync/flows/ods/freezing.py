@@ -45,6 +45,7 @@ def freeze(step: Step) -> None:
             for original, table in _table_names(_originals(target, names)):
                 store.note(step.ledger, step.run, original.name, f"It would be copied to {naming.join(schema, table)}.")
             return
+        registry.require_unpublished(target)
         registry.install(target)
         if not one(target.execute(SQL["made_by_run"], {"run": step.run.id}))[0]:  # This step may be a retry.
             _copy_all(step, target, names, schema)

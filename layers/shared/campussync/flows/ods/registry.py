@@ -123,6 +123,15 @@ def require_ours(
         raise Hold(f"The ODS already has {what}, which campussync did not create. Rename or drop it.")
 
 
+def require_unpublished(target: Connection) -> None:
+    """Our work tables come and go, and hold rows of no moment. They cannot be unlogged, as purged logs rely on them."""
+    if row := target.execute(SQL["publication_of_all"]).fetchone():
+        raise Hold(
+            f"The ODS's publication {row[0]} is FOR ALL TABLES, so its subscribers would be sent campussync's work "
+            "tables, and stop at the first that they lack. Publish FOR TABLES IN SCHEMA, or by table, instead."
+        )
+
+
 def create_schema(target: Connection, schema: str) -> None:
     """Asks first, because even IF NOT EXISTS needs the right to create one."""
     query = "SELECT FROM pg_namespace WHERE nspname = %s"

@@ -14,6 +14,7 @@ from campussync.flows.ods.relations import literal, quote
 SQL = load_queries(__file__, "source_types")
 COLLATIONS = "campussync_collations"
 """The schema of the source's default collation. Columns depend on it, so it outlasts an uninstall."""
+FOLDING = "made_by_campussync_folding_"
 _MARK = "Copied from the source by campussync."
 
 
@@ -60,6 +61,17 @@ def ensure(target: Connection, shape: Shape) -> None:
     for each in shape.types:
         registry.create_schema(target, each.schema)
         makers[each.kind](target, each)
+
+
+def require_same_folding(target: Connection, shape: Shape, relation: str) -> None:
+    """citext folds letters by the database's default alone. So refuse a value that the source would fold otherwise."""
+    for column in shape.columns:
+        if column.default_collation and column.stored_as:  # Only citext has both.
+            same = " = ".join(
+                f"convert_to(lower({quote(column.name)}::text COLLATE {collation}), 'UTF8')"
+                for collation in ('"default"', column.default_collation)
+            )
+            target.execute(f"ALTER TABLE {relation} ADD CONSTRAINT {FOLDING}{column.position} CHECK ({same})")
 
 
 def _enum(target: Connection, wanted: SourceType) -> None:

@@ -97,6 +97,9 @@ class SourceReader(ABC):
         self._known = cache(known)
         self.replaced: dict[str, Replaced] = defaultdict(Replaced)
 
+    def end_session(self) -> None:  # noqa: B027
+        """The source's connection is about to be given back."""
+
     # The catalog
 
     def excluded_from(self, name: str) -> LeftOut:
@@ -324,7 +327,10 @@ def borrow(settings: OdsSettings, target: Connection | None = None) -> Iterator[
         reader: SourceReader = kind(source, settings.selection, partial(_known_columns, settings))
         if target:
             reader.ods_collation = source_types.default_collation(target)
-        yield reader
+        try:
+            yield reader
+        finally:
+            reader.end_session()
 
 
 def _known_columns(settings: OdsSettings) -> Known:

@@ -51,6 +51,7 @@ _CHEAP_PLANNING = "SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generi
 
 class Reader(SourceReader):
     most_log_rows = 2_000_000
+    _wants_new_session = False
 
     @property
     def _connection(self) -> Connection:
@@ -67,6 +68,10 @@ class Reader(SourceReader):
     @cached_property
     def _catalog(self) -> Catalog:
         return Catalog(self._connection, self.excluded_from, self.ods_collation)
+
+    def end_session(self) -> None:
+        if self._wants_new_session:
+            self._connection.close()
 
     def identity(self) -> str:
         return relations.identity(self._connection)
@@ -179,6 +184,13 @@ class Reader(SourceReader):
             raise Outdated("it was dropped or renamed at the source") from None
         require_unchanged(shape, self._catalog.describe([shape.name]))
         if reference := self.selection(shape.name).hash_key:
+            if self.source.query(SQL["logs_parameters"]):
+                self._wants_new_session = True  # Only that would have the role's new setting.
+                raise Hold(
+                    "The source's server would write ods.hash_key to its log. Have a DBA run "
+                    f"`ALTER ROLE {quote(self._user)} SET log_parameter_max_length = 0`, and turn off any "
+                    "pgaudit.log_parameter for that role."
+                )
             for name, value in padded_keys(reference).items():
                 self.source.execute(f"SELECT FROM set_config('campussync.{name}', %(value)s, true)", {"value": value})
 

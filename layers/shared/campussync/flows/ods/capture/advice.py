@@ -46,7 +46,7 @@ def _about_logs(context: Context) -> Iterator[Problem]:
 def _about_comparing(context: Context, tables: list[Table]) -> Iterator[Problem]:
     for table in tables:
         shape = table.shape
-        if table.is_compared and context.pair.reads_logs and not shape.is_view:
+        if table.is_compared and context.pair.reads_logs and not shape.changes_unlogged:
             remedy, why = Remedy((FLOW, "capture-sql", shape.name)), rules.comparison_reason(shape, table.copy, False)
             what = (
                 f"{shape.name}: Each refresh compares it with the source, because {why}. "

@@ -8,6 +8,7 @@ from psycopg.sql import Identifier
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from campussync.core.models import Arguments, Text, matching
+from campussync.flows.ods.domain import conditions
 from campussync.flows.ods.domain.naming import digest, dotted
 
 FLOW = "ods"
@@ -155,6 +156,14 @@ class Shape:
     def relation(self) -> str:
         """SQL for its name in PostgreSQL."""
         return Identifier(self.schema, self.table).as_string()
+
+    @property
+    def changes_unlogged(self) -> bool:
+        """Its rows can come and go although no one writes to it."""
+        if self.where is None:
+            return self.is_view
+        columns = {*self.excluded, *(column.name.lower() for column in self.columns)}
+        return self.is_view or not conditions.is_steady(self.where, columns)
 
     @property
     def source_key(self) -> tuple[Column, ...]:

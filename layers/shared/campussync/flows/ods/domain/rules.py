@@ -78,8 +78,8 @@ def reload_reason(shape: Shape, copy: Copy | None, captured: bool) -> str | None
 
 def comparison_reason(shape: Shape, copy: Copy | None, captured: bool) -> str | None:
     """Why a table's changes are found by comparing it, although the configuration asks for triggers."""
-    if shape.is_view:
-        return "it is a view"
+    if shape.changes_unlogged:
+        return "it is a view" if shape.is_view else "its `where` may read more than the row"
     if shape.triggers_are_off:
         return "its triggers are disabled at the source"
     if not captured and copy and copy.may_not_capture:

@@ -5,6 +5,7 @@ import psycopg
 from campussync.core.database import Connection, load_queries
 from campussync.core.errors import Hold
 from campussync.flows.ods import relations
+from campussync.flows.ods.loading import tripwires
 from campussync.flows.ods.relations import quote
 
 SQL = load_queries(__file__, "refilling")
@@ -12,7 +13,7 @@ SQL = load_queries(__file__, "refilling")
 
 def refill(target: Connection, table: str, successor: str, tied: str) -> list[str]:
     """`tied` names what keeps the table from being replaced. Returns the indexes that went with a column."""
-    indexes = _index_names(target, table)
+    indexes, file = _index_names(target, table), _file(target, table)
     try:
         key = _reshape(target, table, successor, tied)
         if key:
@@ -27,12 +28,18 @@ def refill(target: Connection, table: str, successor: str, tied: str) -> list[st
     except (psycopg.IntegrityError, psycopg.DataError) as error:  # Its words may quote a row.
         raise _stuck(tied, f"{error.diag.constraint_name or 'a column'} refuses its new rows", str(error)) from None
     target.execute(f"DROP TABLE {successor}")
+    if _file(target, table) != file:  # An older snapshot would find it empty.
+        tripwires.lay(target, table)
     return sorted(indexes - _index_names(target, table))
 
 
 def _stuck(tied: str, why: str, detail: str | None = None) -> Hold:
     what = f"The new table is ready, but the {tied} in the ODS is tied to the old one, which cannot be changed: {why}."
     return Hold(f"{what} Change or drop it.", detail=detail)
+
+
+def _file(target: Connection, table: str) -> object:
+    return target.execute("SELECT pg_relation_filenode(%s)", [table]).fetchone()
 
 
 def _index_names(target: Connection, table: str) -> set[str]:

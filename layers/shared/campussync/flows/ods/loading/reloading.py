@@ -131,6 +131,7 @@ def _install_capture(context: Context, shape: Shape) -> tuple[Shape, Copy | None
 def _create(target: Connection, shape: Shape, relation: str) -> None:
     source_types.ensure(target, shape)
     target.execute(f"CREATE TABLE {relation} ({relations.definitions(shape.columns)})")
+    source_types.require_same_folding(target, shape, relation)
     _comment(target, shape, relation)
 
 

@@ -23,15 +23,16 @@ _MISFITS = (psycopg.ProgrammingError, psycopg.IntegrityError, psycopg.DataError,
 
 
 def rewind(context: Context, shape: Shape, copy: Copy) -> None:
-    """Call it in the transaction that marks the load as indexed. Where it cannot be done, the load stays ahead."""
+    """Call it in the transaction that marks the load as indexed. Where it cannot be done, a tripwire stands in."""
     is_level_with_others = copy.fingerprint and copy.reload_why and not copy.behind_why
     is_too_large = shape.size > _LARGEST or rules.is_too_large_to_merge(shape) or copy.reload_why == rules.TOO_SLOW
     if is_level_with_others and not is_too_large:
         with suppress(*_MISFITS), context.target.transaction():
-            _rewind(context.target, shape, copy, context.batch_rows)
+            if _rewind(context.target, shape, copy, context.batch_rows):
+                context.target.execute(registry.SQL["load_is_level"], {"names": [shape.name]})
 
 
-def _rewind(target: Connection, shape: Shape, copy: Copy, most_rows: int) -> None:
+def _rewind(target: Connection, shape: Shape, copy: Copy, most_rows: int) -> bool:
     had, load = dict(replacing.columns_of(target, copy.relation)), registry.shadow(shape.name)
     shared = [column for column in shape.columns if column.name in had]
     parts = {"load": load, "table": copy.relation, "shared": names(shared)}
@@ -44,7 +45,7 @@ def _rewind(target: Connection, shape: Shape, copy: Copy, most_rows: int) -> Non
     else:
         different = max(relations.differences(target, load, copy.relation, columns=parts["shared"]))
     if not 0 < different <= most_rows:
-        return
+        return not different
     types = dict(replacing.columns_of(target, load))
     old = (quote(c.name) + f"::text::{types[c.name]}" * (had[c.name] != types[c.name]) for c in shared)
     relations.identify_rows(target, load)
@@ -52,3 +53,4 @@ def _rewind(target: Connection, shape: Shape, copy: Copy, most_rows: int) -> Non
     [growth] = one(target.execute("SELECT count(theirs) - count(ours) FROM pg_temp.unmatched"))
     target.execute(registry.SQL["load_grew"], {"load": copy.load_id, "rows": growth})
     staging.add(target, shape, "pg_temp.ahead")
+    return True

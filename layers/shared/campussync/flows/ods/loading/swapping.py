@@ -4,7 +4,7 @@ from campussync.core.database import one
 from campussync.flows.ods import checks, registry, relations
 from campussync.flows.ods.context import Context
 from campussync.flows.ods.domain.models import Copy, Shape
-from campussync.flows.ods.loading import replacing
+from campussync.flows.ods.loading import replacing, tripwires
 
 
 def prepare(context: Context, shape: Shape, copy: Copy) -> None:
@@ -23,6 +23,8 @@ def lock(context: Context, shape: Shape, copy: Copy) -> None:
 def swap(context: Context, shape: Shape, copy: Copy) -> None:
     lost = replacing.replace(context.target, shape.schema, shape.table, registry.shadow(shape.name))
     context.target.execute("SET LOCAL search_path TO DEFAULT")
+    if context.target.execute(registry.SQL["is_out_of_step"], {"name": shape.name}).rowcount:
+        tripwires.lay(context.target, shape.relation)
     registry.create_mlog(context.target, shape)
     load = {"name": shape.name, "load_id": copy.load_id, "key": [column.name for column in shape.key]}
     [rows] = one(context.target.execute(registry.SQL["end_load"], load))

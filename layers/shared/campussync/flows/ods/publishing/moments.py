@@ -182,6 +182,8 @@ class Publication:
             self.moment.behind.pop(table.shape.name, None)
         arrived = [table for name, table in survey.tables.items() if name not in self.moment.behind]
         _note_fingerprints(context, arrived)
+        if level := [table.shape.name for table in arrived if table.is_ready]:
+            context.target.execute(registry.SQL["load_is_level"], {"names": level})
         in_step = history.in_step(context, self.moment)
         for shape in (table.shape for table in arrived if table.shape.name in context.settings.history):
             with blaming(shape.name, stage="history"):

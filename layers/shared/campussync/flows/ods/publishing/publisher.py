@@ -167,6 +167,7 @@ class _Publisher:
 
     def _report(self, moment: Moment) -> None:
         context, self.task.place["level"] = self.context, True
+        self.task.place.pop("readers", None)  # A load may have come level only now.
         losses.forget(context.step.ledger, [name for name in context.settings.tables if name not in moment.behind])
         standing.published(context.step.ledger, context.step.run, context.settings.tables, moment)
         if waiting := sum(why == moments.NOT_NAMED for why in moment.behind.values()):

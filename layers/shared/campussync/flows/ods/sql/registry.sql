@@ -44,6 +44,10 @@ FROM campussync_ods.tables WHERE loaded_at IS NOT NULL;
 -- name: note_staged
 UPDATE campussync_ods.tables SET known_columns = %(columns)s, may_not_capture = %(refused)s WHERE name = %(name)s;
 
+-- name: publication_of_all
+SELECT pubname FROM pg_publication
+WHERE puballtables AND EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database() AND plugin = 'pgoutput');
+
 -- name: is_marked
 SELECT FROM pg_constraint WHERE conrelid = to_regclass(%(relation)s) AND conname = %(mark)s;
 
@@ -99,6 +103,13 @@ WHERE name = ANY (%(names)s) AND load_id IS NOT NULL AND NOT load_is_indexed ORD
 
 -- name: load_indexed
 UPDATE campussync_ods.tables SET load_is_indexed = true WHERE load_id = %(load)s;
+
+-- name: load_is_level
+UPDATE campussync_ods.tables SET level_load = load_id WHERE name = ANY (%(names)s);
+
+-- name: is_out_of_step
+SELECT FROM campussync_ods.tables, campussync_ods.origin
+WHERE name = %(name)s AND level_load IS DISTINCT FROM load_id AND moment IS NOT NULL;
 
 -- name: lock_records
 SELECT FROM campussync_ods.tables WHERE name = ANY (%(names)s) ORDER BY name FOR UPDATE;

@@ -17,7 +17,7 @@ from campussync.flows.ods.capture import watching
 from campussync.flows.ods.composites import building, views
 from campussync.flows.ods.context import SUBJECT, Context, Queued, begin, is_busy
 from campussync.flows.ods.domain.models import Outdated
-from campussync.flows.ods.loading import indexing, reloading
+from campussync.flows.ods.loading import indexing, reloading, tripwires
 from campussync.flows.ods.publishing import publisher
 from campussync.flows.ods.steps import dry_run, poll
 from campussync.flows.ods.store import Order, Task
@@ -188,6 +188,7 @@ def _look_over(context: Context) -> None:
     """What each run sees to as it begins."""
     watching.watch(context)
     if context.step.checkpoint is None and not context.step.run.is_dry:
+        tripwires.clear(context.target)
         frozen_rights.narrow(context)
         withholding.withhold(context.step, context.settings, context.target)
 
@@ -210,6 +211,7 @@ def work(step: Step) -> Outcome:
 
 def _open(context: Context) -> None:
     is_first, action = context.step.checkpoint is None, context.step.run.action
+    registry.require_unpublished(context.target)
     if is_first and action == "adopt":
         context.pair.adopt()
         standing.start_afresh(context.step.ledger, registry.moment(context.target))

@@ -131,6 +131,15 @@ CROSS JOIN LATERAL (
     ) AS each
 ) AS columns;
 
+-- name: logs_parameters
+-- Of a statement that takes no time.
+SELECT FROM pg_settings
+WHERE CASE WHEN name = 'pgaudit.log_parameter' THEN setting = 'on'
+           WHEN current_setting('log_parameter_max_length', true) = '0' THEN false
+           WHEN name = 'log_statement' THEN setting = 'all'
+           WHEN name IN ('log_min_duration_statement', 'log_min_duration_sample') THEN setting::int BETWEEN 0 AND 99
+           WHEN name = 'log_transaction_sample_rate' THEN setting::real > 0 END;
+
 -- name: captured
 SELECT obj_description(oid, 'pg_class') FROM pg_class
 WHERE relnamespace = to_regnamespace('campussync_capture') AND relkind = 'r' AND starts_with(relname, 'log_');

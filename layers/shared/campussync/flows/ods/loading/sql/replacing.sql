@@ -54,6 +54,8 @@ WITH it AS (
     FROM pg_class WHERE oid = %(relation)s::regclass
 ), attribute AS (
     SELECT a.* FROM pg_attribute AS a JOIN it ON attrelid = it.oid WHERE attnum > 0 AND NOT attisdropped
+), statistic AS (
+    SELECT s.* FROM pg_statistic_ext AS s JOIN it ON stxrelid = it.oid WHERE stxnamespace <> 'campussync_ods'::regnamespace
 ), index AS (
     SELECT pg_index.*, i.relname AS index_name
     FROM pg_index JOIN it ON indrelid = it.oid JOIN pg_class AS i ON i.oid = indexrelid
@@ -97,15 +99,15 @@ SELECT statement, attname, what FROM (
     FROM it, index WHERE indisclustered
     UNION ALL
     SELECT 1, pg_get_statisticsobjdef(s.oid), NULL, 'statistics ' || stxname
-    FROM it JOIN pg_statistic_ext AS s ON stxrelid = it.oid
+    FROM statistic AS s
     UNION ALL
     SELECT 2, format('ALTER STATISTICS %%s.%%I SET STATISTICS %%s', stxnamespace::regnamespace, stxname, stxstattarget),
            NULL, 'statistics ' || stxname
-    FROM it JOIN pg_statistic_ext ON stxrelid = it.oid WHERE stxstattarget >= 0
+    FROM statistic WHERE stxstattarget >= 0
     UNION ALL
     SELECT 5, format('ALTER STATISTICS %%s.%%I OWNER TO %%s', stxnamespace::regnamespace, stxname, stxowner::regrole),
            NULL, 'statistics ' || stxname
-    FROM it JOIN pg_statistic_ext ON stxrelid = it.oid WHERE pg_get_userbyid(stxowner) <> current_user
+    FROM statistic WHERE pg_get_userbyid(stxowner) <> current_user
     UNION ALL
     SELECT 1, format('ALTER TABLE %%s SET (%%s)', name, array_to_string(reloptions, ', ')), NULL, 'storage options'
     FROM it WHERE relkind = 'r' AND reloptions <> '{fillfactor=90}'
