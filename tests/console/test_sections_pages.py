@@ -5,27 +5,65 @@ from campussync.flows.sections.sample import TERM
 from tests.console.browsing import follow, search
 from tests.console.serving import unreachable
 
+REFUSE_THE_LIBRARY = """
+    CREATE FUNCTION scheduling.refuse() RETURNS trigger LANGUAGE plpgsql
+    AS $$ BEGIN RAISE check_violation USING MESSAGE = 'Ada Quill has the room', CONSTRAINT = 'closed'; END $$;
+    CREATE TRIGGER refuse BEFORE INSERT OR UPDATE ON scheduling.meetings
+    FOR EACH ROW WHEN (NEW.room = 'LIB250') EXECUTE FUNCTION scheduling.refuse()
+"""
 
-def test_a_parked_section_will_recover_and_does_not_need_you(page, stack):
+
+def test_a_parked_section_will_recover_and_does_not_need_you(page, console, stack):
     assert stack.run("sections", "sync")["status"] == "succeeded"
-    stack.sql("scheduling", "ALTER TABLE scheduling.meetings ADD CONSTRAINT closed CHECK (room <> 'LIB250') NOT VALID")
+    stack.sql("scheduling", REFUSE_THE_LIBRARY)
     stack.sql("peoplesoft", "CALL move_class(%s, 10020, 'LIB250')", [TERM])
-    assert stack.run("sections", "sync")["status"] == "partial"
+    assert (run := stack.run("sections", "sync"))["status"] == "partial"
     page.reload()
     expect(page.get_by_role("region", name="Will recover")).to_contain_text("The target rejected")
     assert "The target rejected" not in str(page.get_by_role("region", name="Needs you").all_inner_texts())
     follow(page, "Parked sections")
     expect(page.locator("main")).to_contain_text("refused it (closed)")
+    for reveals in (False, True):
+        query = "?reveal=1" * reveals
+        pages = [console.get(f"{path}{query}") for path in ("/sections", f"/runs/{run['runId']}")]
+        for each in (*pages, console.post(f"/search{query}", text="10020")):
+            assert ("refused it (closed)" in each.text, "Ada Quill" in each.text) == (True, reveals)
 
 
 def test_what_verify_found_is_listed_field_by_field(page, stack):
     stack.run("sections", "sync")
     stack.sql("scheduling", "UPDATE scheduling.sections SET title = '<b>Edited</b>' WHERE id = '2268-001000-1-1-002'")
+    stack.sql("scheduling", "UPDATE scheduling.instructors SET person_id = 'S77' WHERE section_id LIKE '2268-001000-%'")
     assert stack.run("sections", "verify")["status"] == "partial"
     follow(page, "Parked sections")
     follow(page, "What verify found")
     expect(page.get_by_role("row").filter(has_text="<b>Edited</b>")).to_contain_text("Still differs")
+    expect(page.locator("main")).not_to_contain_text("S77")
+    follow(page, "Show student data")
+    expect(page.locator("main")).to_contain_text("S77")
     expect(search(page, "biol 101 2")).to_contain_text("different")
+
+
+def test_an_allowance_is_for_the_sections_that_its_page_showed(console, stack):
+    def cancel(first):
+        change = "UPDATE ps_class_tbl SET class_stat = CASE WHEN class_nbr - %s BETWEEN 0 AND 39 THEN 'X' ELSE 'A' END"
+        stack.sql("peoplesoft", f"{change} WHERE strm = %s AND class_nbr > 10100", [first, TERM])
+
+    def allow(tab):
+        reply = tab(allowDeletions="40", reason="closed")
+        if reply.status_code == 200:
+            stack.wait(reply.url.path.rpartition("/")[2])
+        query = "SELECT min(class_number) FROM scheduling.sections WHERE status = 'cancelled' AND class_number > 10100"
+        return reply.status_code, *stack.sql("scheduling", f"{query} AND term = %s", [TERM])[0]
+
+    stack.run("sections", "sync")
+    cancel(10101)
+    assert stack.run("sections", "sync")["status"] == "held"
+    stale = console.form("/start/sections/sync")
+    cancel(10141)
+    assert allow(stale) == (200, None)  # Only the run can know yet, and it is held.
+    assert allow(stale) == (409, None)
+    assert allow(console.form("/start/sections/sync")) == (200, 10141)
 
 
 def test_a_second_tab_cannot_adopt_again_and_a_search_says_what_it_could_not_ask(console, stack):

@@ -1,6 +1,7 @@
 """A PeopleSoft and a scheduling database as new for each test, with the flow's steps run in this process."""
 
 import asyncio
+import re
 import secrets
 import threading
 from types import SimpleNamespace
@@ -107,6 +108,10 @@ class Site:
         """
         assert sorted(self.target.execute(target)) == sorted(self.source.execute(source))
         assert self.audit_rows() == 0
+
+
+def hold_of(run):
+    return re.findall(r"--seen (\w+)", run.error_message)
 
 
 @pytest.fixture

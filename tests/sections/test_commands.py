@@ -1,6 +1,7 @@
 """The flow through the real command line and state machine."""
 
 import json
+import re
 
 import pytest
 
@@ -32,9 +33,11 @@ def test_sync_a_hold_and_its_approval(stack):
     assert (first.returncode, json.loads(first.stdout)["counts"]["upserted"]) == (0, 300)
     assert "delivered" in stack.cli("sections", "show", "10001").stdout
     stack.sql("peoplesoft", "DELETE FROM ps_class_tbl WHERE strm = '2272'")
-    assert stack.cli("sections", "resync", "--term", "2272").returncode == 3
+    held = stack.cli("sections", "resync", "--term", "2272", "--json")
+    assert held.returncode == 3
+    options = re.search(r"--allow-deletions 60 --seen \w+", held.stdout)[0].split()
     assert stack.cli("sections", "sync", "--allow-deletions", "60").returncode == 2
-    allowed = stack.cli("sections", "sync", "--allow-deletions", "60", "--reason", "term withdrawn", "--json")
+    allowed = stack.cli("sections", "sync", *options, "--reason", "term withdrawn", "--json")
     assert (allowed.returncode, json.loads(allowed.stdout)["counts"]["deleted"]) == (0, 60)
     assert stack.sql("ledger", "SELECT count(*) FROM audit_trail WHERE reason = 'term withdrawn'") == [(1,)]
 

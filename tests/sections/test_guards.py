@@ -3,6 +3,7 @@ import pytest
 
 from campussync.flows.sections.adapters.database import SchedulingDatabase
 from campussync.flows.sections.sample import fill_peoplesoft
+from tests.sections.conftest import hold_of
 
 LAST_HUNDRED = range(10141, 10241)
 
@@ -23,6 +24,23 @@ def test_a_mass_deletion_is_held_whole_until_it_is_allowed(site, monkeypatch, ba
     site.delete(10002)
     assert site.run().status == "succeeded"
     site.assert_in_step()
+
+
+@pytest.mark.parametrize("batch_size", [2000, 40])
+def test_an_allowance_covers_only_what_its_hold_found(site, monkeypatch, batch_size):
+    def allow(hold):
+        return site.run(allowDeletions=100, seen=hold, reason="programme closed")
+
+    monkeypatch.setattr(SchedulingDatabase, "batch_size", batch_size)
+    site.change("UPDATE ps_class_tbl SET class_stat = 'X'", *LAST_HUNDRED)
+    first = hold_of(site.run())
+    site.change("UPDATE ps_class_tbl SET class_stat = 'A'", 10240)
+    site.change("UPDATE ps_class_tbl SET class_stat = 'X'", 10140)
+    assert (allow([]).status, (other_sections := allow(first)).status) == ("held", "held")
+    assert "cancelled" not in site.held("status", 10140, *LAST_HUNDRED)
+    site.delete(*range(10140, 10240))
+    assert ((worse := allow(hold_of(other_sections))).status, site.count()) == ("held", 300)
+    assert (allow(hold_of(worse)).status, site.count()) == ("succeeded", 200)
 
 
 def test_a_held_sync_shows_what_waits(site):

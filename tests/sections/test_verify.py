@@ -129,13 +129,13 @@ def test_a_repair_that_would_undo_many_of_the_schedulers_rooms_is_held(site):
     site.target.execute("DELETE FROM scheduling.sections WHERE term = '2272' AND class_number > 10010")
     held = site.run("verify", by="schedule", repair=True)
     assert (held.status, site.held("room", 10002), site.count()) == ("held", ["OURS"], 300)
-    assert "--repair --allow-overwrites 40 --reason" in held.error_message
+    assert "--repair --allow-overwrites 40 --seen" in held.error_message
     site.source.execute(script("suspend"))
     assert (site.run("verify", by="schedule", repair=True).status, site.held("room", 10002)) == ("held", ["OURS"])
     site.source.execute(script("resume"))
     site.source.execute("DELETE FROM ps_class_instr WHERE strm = '2268'")
     again = site.run("verify", repair=True, allowOverwrites=40, reason="PeopleSoft is right")
-    assert "--repair --allow-deletions 233 --allow-overwrites 40 --reason" in again.error_message
+    assert "--repair --allow-deletions 233 --allow-overwrites 40 --seen" in again.error_message
     assert site.run("verify", repair=True, allowOverwrites=40, allowDeletions=233, reason="so").status == "succeeded"
     assert (site.held("room", 10002), status()["problems"]) == (["HUM102"], [])
 
@@ -211,9 +211,14 @@ def test_a_restore_a_clone_or_a_second_stack_is_held_before_anything_is_purged(s
     site.assert_in_step()
 
 
-def test_the_grants_of_the_first_release_still_work(new_site):
-    new_site.source.execute("DROP TABLE campussync_audit_consumer")
+def test_the_grants_of_the_first_release_still_work_and_stand_as_a_problem(new_site):
+    new_site.source.execute("ALTER TABLE campussync_audit_consumer RENAME TO not_yet")
     assert (new_site.run().status, "second stack" in new_site.call("doctor")[0]["detail"]) == ("succeeded", True)
+    new_site.assert_in_step()
+    [problem] = new_site.call("standing")["needs"]
+    assert ("second stack" in problem["what"], problem["command"]) == (True, "campussync sections capture-sql")
+    new_site.source.execute("ALTER TABLE not_yet RENAME TO campussync_audit_consumer")
+    assert (new_site.run().status, new_site.call("standing")["needs"]) == ("succeeded", [])
 
 
 @pytest.mark.parametrize("side", ["source", "target"])

@@ -24,7 +24,7 @@ def label(argument: str, flow: str) -> Label:
 
 
 def fields(flow: str, action: str, schema: Mapping[str, Any]) -> list[Field]:
-    """Every argument but `dryRun` and `reason`, which every form has."""
+    """Every argument but `dryRun` and `reason`, which every form has, and those that name a state."""
     found, own = [], extension.of(flow).forms[action].labels
     for name, described in schema["properties"].items():
         typed, shown = described.get("anyOf", [described])[0], own.get(name) or label(name, flow)
@@ -32,7 +32,7 @@ def fields(flow: str, action: str, schema: Mapping[str, Any]) -> list[Field]:
         is_required = shown.is_required or name in schema.get("required", ())
         if typed.get("type") != "object":  # No one types these: see `Form.state`.
             found.append(Field(name, shown.text, shown.hint or described.get("description", ""), kind, is_required))
-    return [field for field in found if field.name not in ("dryRun", "reason")]
+    return [field for field in found if field.name not in ("dryRun", "reason", "seen")]
 
 
 def arguments(shown: list[Field], form: Mapping[str, str]) -> dict[str, Any]:

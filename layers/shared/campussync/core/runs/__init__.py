@@ -28,7 +28,7 @@ SCHEDULE = "schedule"
 """`requested_by` of a run that a schedule started."""
 
 
-_NOT_SCOPE = ("dryRun", "reason")
+_NOT_SCOPE = ("dryRun", "reason", "seen")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ MANIFEST = Manifest(
     definition=Part(f"{__name__}.definition:FLOW"),
     operations=Part(f"{__name__}.operations:OPERATIONS"),
     health=Part(f"{__name__}.health:HEALTH"),
-    has_student_data=False,
     commands=Part(f"{__name__}.cli:app"),
     pages=Part(f"{__name__}.console:PAGES"),
     sample=Part(f"{__name__}.sample:SAMPLE"),

@@ -24,6 +24,9 @@ AllowDeletions = Annotated[int, _allowance("sections go, be cancelled or be empt
 AllowOverwrites = Annotated[
     int, _allowance("classes that were made or rescheduled in the target take PeopleSoft's values")
 ]
+Seen = Annotated[
+    str | None, typer.Option(metavar="HOLD", help="Allow only what this hold found. Its message names it.")
+]
 Why = Annotated[str | None, typer.Option("--reason", help="Why. Required with either --allow option.")]
 AnyTerm = Annotated[str | None, typer.Option(metavar="STRM", help="Only this term.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print the differences as CSV.")]
@@ -33,11 +36,17 @@ _DIFFERENCES_SHOWN = 20
 
 
 def _run(
-    stack: str | None, action: str, deletions: int, overwrites: int, reason: str | None, **arguments: Any
+    stack: str | None,
+    action: str,
+    deletions: int,
+    overwrites: int,
+    seen: str | None,
+    reason: str | None,
+    **arguments: Any,
 ) -> running.Report:
     if (deletions or overwrites) and not (reason or arguments["dryRun"]):
         raise BadInput(f"--allow-{'deletions' if deletions else 'overwrites'} is a decision, so it needs --reason.")
-    allowed = {"allowDeletions": deletions, "allowOverwrites": overwrites}
+    allowed = {"allowDeletions": deletions, "allowOverwrites": overwrites, "seen": None if seen is None else [seen]}
     return running.run(Stack(stack), "sections", action, reason, **allowed, **arguments)
 
 
@@ -45,6 +54,7 @@ def _run(
 def sync(
     allow_deletions: AllowDeletions = 0,
     allow_overwrites: AllowOverwrites = 0,
+    seen: Seen = None,
     reason: Why = None,
     dry_run: DryRun = False,
     stack: StackName = None,
@@ -54,7 +64,7 @@ def sync(
 
     Example: campussync sections sync --dry-run
     """
-    running.conclude(_run(stack, "sync", allow_deletions, allow_overwrites, reason, dryRun=dry_run), as_json)
+    running.conclude(_run(stack, "sync", allow_deletions, allow_overwrites, seen, reason, dryRun=dry_run), as_json)
 
 
 @app.command()
@@ -62,6 +72,7 @@ def resync(
     term: Annotated[str, typer.Option(metavar="STRM", help="PeopleSoft's term code.")],
     allow_deletions: AllowDeletions = 0,
     allow_overwrites: AllowOverwrites = 0,
+    seen: Seen = None,
     reason: Why = None,
     dry_run: DryRun = False,
     stack: StackName = None,
@@ -71,7 +82,7 @@ def resync(
 
     Example: campussync sections resync --term 2268
     """
-    report = _run(stack, "resync", allow_deletions, allow_overwrites, reason, term=term, dryRun=dry_run)
+    report = _run(stack, "resync", allow_deletions, allow_overwrites, seen, reason, term=term, dryRun=dry_run)
     running.conclude(report, as_json)
 
 
@@ -82,6 +93,7 @@ def verify(
     as_csv: AsCsv = False,
     allow_deletions: AllowDeletions = 0,
     allow_overwrites: AllowOverwrites = 0,
+    seen: Seen = None,
     reason: Why = None,
     stack: StackName = None,
     as_json: AsJson = False,
@@ -91,7 +103,9 @@ def verify(
     Example: campussync sections verify --term 2268 --csv > differences.csv
     """
     _refuse_both(as_csv, as_json)
-    report = _run(stack, "verify", allow_deletions, allow_overwrites, reason, term=term, repair=repair, dryRun=False)
+    report = _run(
+        stack, "verify", allow_deletions, allow_overwrites, seen, reason, term=term, repair=repair, dryRun=False
+    )
     if as_csv:
         if report["status"] != "failed":
             _print_csv(Stack(stack).call("sections.differences", term=term, limit=1_000_000))

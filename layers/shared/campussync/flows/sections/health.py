@@ -14,7 +14,6 @@ from campussync.core.remedies import Remedy
 from campussync.flows.sections import store
 from campussync.flows.sections.domain.models import FLOW, Key
 from campussync.flows.sections.peoplesoft import reader
-from campussync.flows.sections.peoplesoft.consumer import Consumer
 from campussync.flows.sections.replication import capture_health, systems, terms
 from campussync.flows.sections.search import search
 from campussync.flows.sections.settings import SectionsSettings
@@ -95,9 +94,7 @@ def _grants(settings: SectionsSettings) -> str | None:
         with suppress(Hold):  # Redaction has a check of its own.
             source.read_audit(1)
             source.sections([Key(" ", " ", 0, " ", " ")])
-        if not Consumer(source).is_installed():
-            return f"A second stack on this audit table would go unnoticed. {_INSTALL} again."
-    return None
+        return capture_health.consumer_fault(source)
 
 
 def _triggers(settings: SectionsSettings) -> str | None:

@@ -21,8 +21,9 @@ def search(call: Call, text: str) -> list[Hit]:
         return []
     hits = {}
     for row in store.parked(call.ledger, wanted, _MOST):
-        why = f"{row['section']}, class {row['classNumber']}. {row['cause']} {row['detail']}"
-        hits[row["id"]] = Hit("section", row["id"], "parked", why, _SYNC, row["runId"], row["since"], row["id"], why)
+        why = f"{row['section']}, class {row['classNumber']}. {row['cause']}"
+        id_, whole = row["id"], f"{why} {row['detail']}"
+        hits[id_] = Hit("section", id_, "parked", whole, _SYNC, row["runId"], row["since"], id_, why)
     try:
         found = _in_systems(call, wanted)
     except (PermanentError, TransientError):

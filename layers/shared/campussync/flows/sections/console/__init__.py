@@ -1,10 +1,17 @@
 """The console's pages for parked sections and for what verify found."""
 
+import re
+
 from campussync.console.extension import Form, Label, Link, MenuItem, Pages, Run
 from campussync.console.visit import Page, Route, Visit
 
 _ROWS = 200
 _ALLOWANCES = ("allowDeletions", "allowOverwrites")
+_IMPERSONAL = (
+    *("section", "class_number", "subject", "catalog_number", "title", "component", "status", "capacity", "campus"),
+    *("location", "cross_list", "times", "rooms", "meetings", "cancelled", "open_to_students", "meets_with"),
+)
+"""The fields whose values are shown under masking. Any other, such as one of a site's own target, may name a person."""
 
 
 def parked_sections(visit: Visit) -> Page:
@@ -12,7 +19,19 @@ def parked_sections(visit: Visit) -> Page:
 
 
 def differences(visit: Visit) -> Page:
-    return Page("section_differences", {"rows": visit.stack.call("sections.differences", limit=_ROWS), "limit": _ROWS})
+    rows = visit.stack.call("sections.differences", limit=_ROWS)
+    return Page("section_differences", {"rows": rows, "limit": _ROWS, "impersonal": _IMPERSONAL})
+
+
+def _holds_shown(visit: Visit) -> dict[str, list[str]]:
+    """Those whose messages ask for this kind of run."""
+    [status] = visit.stack.call("flows.status", flow="sections")
+    command = rf"campussync sections {re.escape(visit.path['action'].lower())} [^`]*--seen (\w+)"
+    return {"seen": [name for each in status["needs"] for name in re.findall(command, each["what"])]}
+
+
+def _form(purpose: str) -> Form:
+    return Form(purpose, consent=_ALLOWANCES, state=_holds_shown)
 
 
 def run_links(run: Run) -> list[Link]:
@@ -28,15 +47,15 @@ PAGES = Pages(
     routes=[Route("/sections", parked_sections), Route("/sections/differences", differences)],
     menu=[MenuItem("Look up", "Parked sections", "/sections", "p")],
     forms={
-        "sync": Form("Carry every change that waits, and retry parked sections.", consent=_ALLOWANCES),
-        "resync": Form("Load a whole term, or put right whatever differs in it.", consent=_ALLOWANCES),
-        "verify": Form("Compare PeopleSoft with what the scheduling system really holds.", consent=_ALLOWANCES),
+        "sync": _form("Carry every change that waits, and retry parked sections."),
+        "resync": _form("Load a whole term, or put right whatever differs in it."),
+        "verify": _form("Compare PeopleSoft with what the scheduling system really holds."),
     },
     labels={
         "term": Label("Term", "PeopleSoft's term code, such as 2268."),
         "repair": Label("Repair", "Put right what differs, through the usual guards."),
-        "allowDeletions": Label("Allow deletions", "Let up to this many sections go, be cancelled or be emptied."),
-        "allowOverwrites": Label("Allow overwrites", "Let up to this many of the target's own classes be changed."),
+        "allowDeletions": Label("Allow deletions", "Let this many of the held sections go, be cancelled or emptied."),
+        "allowOverwrites": Label("Allow overwrites", "Let this many of the held classes in the target be changed."),
     },
     links=[Link("Differences", "/sections/differences")],
     run_links=run_links,

@@ -25,6 +25,8 @@ class SyncArguments(Arguments):
     """This many sections may be deleted, cancelled, or left without meetings, times, rooms or instructors."""
     allow_overwrites: int = Field(default=0, ge=0)
     """This many classes that were made or rescheduled in the target may take PeopleSoft's values."""
+    seen: list[Annotated[str, matching("[0-9a-f]{12}", "as a hold's message gives it")]] | None = None
+    """The holds that the allowances answer. They then cover nothing that those did not find."""
 
 
 class ResyncArguments(SyncArguments):

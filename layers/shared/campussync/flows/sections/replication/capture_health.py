@@ -4,7 +4,9 @@ from campussync.core import remedies
 from campussync.core.database import Connection
 from campussync.core.health import problems
 from campussync.core.health.problems import Problem
+from campussync.core.remedies import Remedy
 from campussync.flows.sections.domain.models import FLOW
+from campussync.flows.sections.peoplesoft.consumer import Consumer
 from campussync.flows.sections.peoplesoft.reader import PeopleSoft
 from campussync.flows.sections.replication import terms
 from campussync.flows.sections.settings import SectionsSettings
@@ -31,6 +33,15 @@ def space_fault(source: PeopleSoft) -> str | None:
     return f"The audit table has less than {_LOW_SPACE_MB} MB left. When it is full, PeopleSoft's writes will fail."
 
 
+def consumer_fault(source: PeopleSoft) -> str | None:
+    if Consumer(source).is_installed():
+        return None
+    return (
+        "The login cannot update CAMPUSSYNC_AUDIT_CONSUMER, so a second stack or a restored PeopleSoft would go "
+        "unnoticed. Have the DBA run the output of `campussync sections capture-sql` again."
+    )
+
+
 def may_have_missed_changes(ledger: Connection, term: str) -> bool:
     causes = {(_KIND, "triggers"), (terms.DOUBTED, term)}
     return any((each.kind, each.subject) in causes for each in problems.stored(ledger, FLOW))
@@ -38,9 +49,13 @@ def may_have_missed_changes(ledger: Connection, term: str) -> bool:
 
 def watch(ledger: Connection, source: PeopleSoft, settings: SectionsSettings) -> None:
     standing = {each.subject for each in problems.stored(ledger, FLOW) if each.kind == _KIND}
-    for subject, fault in (("triggers", trigger_fault(source, settings)), ("space", space_fault(source))):
+    for subject, fault, remedy in (
+        ("triggers", trigger_fault(source, settings), remedies.doctor(FLOW)),
+        ("space", space_fault(source), remedies.doctor(FLOW)),
+        ("consumer", consumer_fault(source), Remedy((FLOW, "capture-sql"))),
+    ):
         if fault:
-            problems.note(ledger, FLOW, Problem(_KIND, subject, fault, remedies.doctor(FLOW)))
+            problems.note(ledger, FLOW, Problem(_KIND, subject, fault, remedy))
         elif subject in standing:
             with ledger.transaction():
                 problems.clear(ledger, FLOW, _KIND, [subject])

@@ -14,11 +14,11 @@ from campussync.flows.sections.domain.differences import Difference
 from campussync.flows.sections.domain.losses import Losses
 from campussync.flows.sections.domain.models import FLOW, Key, Written
 from campussync.flows.sections.replication import capture_health, terms
+from campussync.flows.sections.replication.allowances import Allowances, Harms, Kind
 from campussync.flows.sections.settings import SectionsSettings
 from campussync.flows.sections.store import SQL
 
 _EXAMPLES = 50
-_ALLOWANCES = {"allowDeletions": "--allow-deletions", "allowOverwrites": "--allow-overwrites"}
 
 
 def tally(losses: Losses) -> dict[str, int]:
@@ -32,14 +32,12 @@ class Guard:
     def __init__(self, step: Step, settings: SectionsSettings, state: TargetState) -> None:
         self._ledger, self._settings, self._state = step.ledger, settings, state
         self._run = run = runs.get(step.ledger, step.run.id)
-        used = sum(run.counts.get(name, 0) for name in tally({}))
-        self._allowance = max(0, run.parameters.get("allowDeletions", 0) - used)
-        """How many more losses the operator has allowed this run."""
-        self.overwrites: int = run.parameters.get("allowOverwrites", 0)
+        self._allowances = Allowances(step.ledger, run, sum(run.counts.get(name, 0) for name in tally({})))
+        self.allows_overwrites = self._allowances.left["allowOverwrites"] > 0
 
     def check(self, losses: Losses) -> None:
         """The last hour's losses count too, or a job that deletes one section at a time would pass."""
-        if len(losses) <= self._allowance:
+        if self._allowances.cover("allowDeletions", losses):
             return
         for term, count in _by_term(losses).items():
             deleted, others = one(self._ledger.execute(SQL["recent_losses"], {"term": term}))
@@ -50,19 +48,19 @@ class Guard:
     def record(self, losses: Losses) -> None:
         """Call it for losses that took effect. An operator's consent starts the hour afresh."""
         deleted = _by_term(key for key, loss in losses.items() if loss == "be deleted")
-        statement = SQL["forgive_losses" if len(losses) <= self._allowance else "note_losses"]
+        statement = SQL["forgive_losses" if self._allowances.cover("allowDeletions", losses) else "note_losses"]
         for term, count in _by_term(losses).items():
             self._ledger.execute(statement, {"term": term, "deleted": deleted[term], "emptied": count - deleted[term]})
-        self._allowance = max(0, self._allowance - len(losses))
+        self._allowances.spend(len(losses))
 
     def check_cut_over(self, plan: Written) -> None:
-        if len(changes := plan.lost | plan.overwritten) <= self.overwrites:
+        if self._allowances.cover("allowOverwrites", changes := plan.lost | plan.overwritten):
             return
         raise Hold(
             f"The scheduling system already has some of these classes. {len(plan.adopted):,} would be adopted as "
             f"they are, {len(plan.overwritten):,} overwritten and {len(plan.created):,} created, and "
             f"{len(plan.lost):,} would lose a time, room or instructor. Correct PeopleSoft, set `target_owns` or, if "
-            f"this is intended, run `{self._command(allowOverwrites=len(changes))}`.",
+            f"this is intended, run `{self._command('allowOverwrites', changes)}`.",
             detail="\n".join(f"{key.id}: {how}" for key, how in list(changes.items())[:_EXAMPLES]),
             remedy=self._remedy("--dry-run"),
         )
@@ -72,7 +70,8 @@ class Guard:
         ledger = self._ledger
         scheduled = [each for each in found if each.kind == "different" and each.field in ("rooms", "times")]
         keys = set(self._state.of({each.key for each in scheduled if each.target} - store.parked_keys(ledger)))
-        if len(keys) <= self.overwrites:
+        harms = dict.fromkeys(keys, "be rescheduled")
+        if self._allowances.cover("allowOverwrites", harms):
             return
         # Those that PeopleSoft would only blank are losses, which `check` counts.
         replaced = keys & {each.key for each in scheduled if each.target and each.peoplesoft}
@@ -84,7 +83,7 @@ class Guard:
             raise Hold(
                 f"A repair of term {term} would overwrite the scheduling system's rooms or times in {len(keys):,} of "
                 f"{total:,} sections. `campussync sections differences` lists them. If schedulers set them, set "
-                f"`target_owns`. If PeopleSoft is right, run `{self._command(allowOverwrites=len(keys))}`.",
+                f"`target_owns`. If PeopleSoft is right, run `{self._command('allowOverwrites', harms)}`.",
                 remedy=Remedy((FLOW, "differences"), "See what differs", "/sections/differences"),
             )
 
@@ -94,16 +93,13 @@ class Guard:
         return Hold(
             f"Sections of term {term} would {' or '.join(kind for kind, _ in kinds.most_common())}: "
             f"{kinds.total():,} of {total:,}{after}. Put them back in PeopleSoft or, if this is intended, run "
-            f"`{self._command(allowDeletions=len(losses))}`.",
+            f"`{self._command('allowDeletions', losses)}`.",
             detail=f"They include {', '.join(key.id for key in sorted(losses)[:_EXAMPLES])}.",
             remedy=self._remedy("--dry-run"),
         )
 
-    def _command(self, **needed: int) -> str:
-        """It repeats what this run was allowed, or two holds would send the operator back and forth."""
-        allowed = self._run.parameters | needed
-        options = [f"{option} {allowed[name]}" for name, option in _ALLOWANCES.items() if allowed.get(name)]
-        return " ".join([self._remedy().command(), *options, "--reason ..."])
+    def _command(self, kind: Kind, harms: Harms) -> str:
+        return " ".join([self._remedy().command(), *self._allowances.options_for(kind, harms), "--reason ..."])
 
     def _remedy(self, *more: str) -> Remedy:
         """The run that was asked for. A person does a poller's work with `sync`."""

@@ -37,7 +37,7 @@ class Replicator:
         self._seen: set[Key] = set()
         self._hold: Hold | None = None
         self._has_advanced = False
-        self._may_overwrite = self._guard.overwrites > 0
+        self._may_overwrite = self._guard.allows_overwrites
 
     def survey(self, keys: Sequence[Key]) -> None:
         """Hold before the first batch if all of them together would destroy or overwrite too much."""
@@ -66,6 +66,8 @@ class Replicator:
         if self.lease is None:
             self._count(batch, self.target.preview(batch), lost)
         else:
+            if self._may_overwrite and self.target.adopts:  # The target may have changed since the survey.
+                self._guard.check_cut_over(self.target.preview(batch))
             self._write(self.lease, batch, lost, (looked_at | set(keys)) - self._seen, looked_at - wanted)
         self._seen |= looked_at
 
@@ -83,7 +85,7 @@ class Replicator:
 
     def _survey_cut_over(self, keys: Sequence[Key]) -> None:
         known, plan, seen = self.systems.state.of(keys), Written(), set[Key]()
-        first_timers = [key for key in keys if key not in known]
+        first_timers = [key for key in keys if key not in known or self._may_overwrite]
         for start in range(0, len(first_timers), size := self.target.batch_size):
             gathered = batches.gather(self.systems, self.settings, set(first_timers[start : start + size]) - seen, {})
             part = self.target.preview(replace(gathered.batch, may_overwrite=True))
@@ -160,8 +162,8 @@ class Replicator:
             problems += [
                 (key.id, "It would lose a time, room or instructor.", how) for key, how in written.lost.items()
             ]
-        if problems:  # Sections hold no student data, so there is nothing to mask.
-            records = (runs.RecordProblem(id_, cause, detail, id_, detail) for id_, cause, detail in problems)
+        if problems:  # A detail may be the target's own words, which can name anyone, so it has no masked form.
+            records = (runs.RecordProblem(id_, cause, detail, id_, None) for id_, cause, detail in problems)
             runs.add_problems(self.step.ledger, self.step.run.id, records)
 
 

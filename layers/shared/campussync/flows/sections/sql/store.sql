@@ -50,6 +50,13 @@ INSERT INTO section_losses (term, deleted, emptied) VALUES (%(term)s, %(deleted)
 -- name: forgive_losses
 DELETE FROM section_losses WHERE term = %(term)s;
 
+-- name: note_hold
+WITH old AS (DELETE FROM section_holds WHERE at < now() - interval '7 days' AND name <> %(name)s)
+INSERT INTO section_holds (name, harms) VALUES (%(name)s, %(harms)s) ON CONFLICT (name) DO UPDATE SET at = now();
+
+-- name: harms_of_holds
+SELECT unnest(harms) FROM section_holds WHERE name = ANY (%(names)s::text[]);
+
 -- name: terms
 SELECT term, is_missing FROM section_terms WHERE is_retired IS NOT TRUE ORDER BY term;
 
