@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from campussync.core.errors import Conflict
 from tests.support.cis import Cis, add, bad, edit, lines
 
 NOTHING = {"applied": 0, "skipped": 0, "failed": 0, "blocked": 0, "held": 0, "outsideYears": 0}
@@ -33,6 +36,16 @@ def test_a_failure_is_explained_fixed_and_released_from_the_command_line(stack, 
     assert live.warehouse() == {"1.1": "Last", "2.1": "Unrelated"}
     audited = stack.sql("ledger", "SELECT actor, reason FROM audit_trail WHERE operation = 'backfill.retry'")
     assert (stack.client.actor, "grade corrected") in audited
+
+
+def test_a_decision_about_a_record_as_it_was_is_refused(stack, live):
+    [record] = live.enqueue(add("1.1"))
+    ready = stack.call("backfill.record", id=record)["version"]
+    skipped = stack.call("backfill.skip", id=record, seen=ready, reason="a slip")["version"]
+    stack.call("backfill.retry", id=record, seen=skipped, reason="no slip")
+    with pytest.raises(Conflict):
+        stack.call("backfill.skip", id=record, seen=ready, reason="from another tab")
+    assert (live.drain(), list(live.warehouse())) == (["applied"], ["1.1"])
 
 
 def test_a_file_with_a_wrong_line_queues_nothing(stack, live):

@@ -26,6 +26,7 @@ def records(cis: Target, ids: list[int]) -> list[QueueRecord]:
     for each, row in zip(found, rows, strict=True):
         if block := blocked.get(each.id):
             each.state, each.blocked_by = "blocked", block.root
+        each.version = _version(each)
         each.why, each.remedy = _explain_block(each.id, block) if block else _explain(each, row["message"])
     return found
 
@@ -90,12 +91,17 @@ def root_causes(cis: Target, chain_length: int) -> list[Cause]:
     return [causes[root] for root in sorted(causes)]
 
 
-def version(cis: Target, record_id: int) -> str:
-    """That of the record's Cause, or empty if it is none now."""
+def versions(cis: Target, record_id: int) -> set[str]:
+    """The record's own, and that of its Cause if it is one."""
+    found = {each.version for each in records(cis, [record_id])}
     if trouble := next((each for each in cis.troubles() if each.id == record_id), None):
-        return _cause(trouble).version
+        return found | {_cause(trouble).version}
     has_keys = any(error.id == record_id and error.system == "CIS" for error in cis.error_keys())
-    return ERROR_KEYS_LEFT if has_keys else ""
+    return found | {ERROR_KEYS_LEFT} if has_keys else found
+
+
+def _version(found: QueueRecord) -> str:
+    return f"{found.state}@{found.changed_at.timestamp() if found.changed_at else 0}"
 
 
 def _cause(trouble: Trouble) -> Cause:

@@ -43,7 +43,7 @@ class RecordArguments(Arguments):
 
 class RecordDecision(RecordArguments, Decision):
     seen: str | None = None
-    """The `version` that `blocked` gave for it."""
+    """The `version` that `blocked`, `show` or `record` gave for it."""
 
 
 class ShowArguments(Arguments):
@@ -115,7 +115,8 @@ def _decide(call: Call, request: RecordDecision, choice: Literal["retry", "skip"
         with call.ledger.transaction(), cis.transaction():
             if request.seen is not None:
                 cis.claim([request.id])
-                request.require_unchanged(request.seen, explaining.version(cis, request.id), f"Record {request.id}")
+                is_current = request.seen in explaining.versions(cis, request.id)
+                request.require_unchanged(True, is_current, f"Record {request.id}")
             (_retry if choice == "retry" else _skip)(cis, request, call.actor)
             call.audit(request.reason, id=request.id)
         return next(iter(explaining.records(cis, [request.id])), QueueRecord(id=request.id, state="gone"))

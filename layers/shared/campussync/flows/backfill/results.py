@@ -14,6 +14,8 @@ class _Explained(Result):
     state: str
     why: str = ""
     remedy: Remedy | None = None
+    version: str = ""
+    """Pass it to `retry` or `skip` as `seen`, to have the decision refused if the record has changed since."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -42,8 +44,6 @@ class BlockedRecord(Result):
 
 
 class Cause(_Explained):
-    version: str = ""
-    """Pass it to `retry` or `skip` as `seen`, to have the decision refused if the record has changed since."""
     blocked: int = 0
     chain: list[BlockedRecord] = Field(default_factory=list)
 

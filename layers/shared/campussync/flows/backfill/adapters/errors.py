@@ -1,12 +1,20 @@
 """What a procedure's failure means for its record, in every dialect."""
 
 from campussync.core.errors import PermanentError
-from campussync.flows.backfill.domain.models import CutOff, Refused
+from campussync.flows.backfill.domain.models import CutOff, PartlyCommitted, Refused
 
 
 def commits_by_itself(procedure: str, detail: str | None = None) -> PermanentError:
     problem = f"{procedure} commits by itself, which would part a record's effects from its status."
     return PermanentError(f"{problem} Take out its COMMIT or ROLLBACK, or name a copy without one.", detail=detail)
+
+
+def partly_committed(procedure: str, detail: str | None) -> PartlyCommitted:
+    return PartlyCommitted(
+        f"{procedure} commits by itself, so CIS may have some or all of this edit. Take out the call that commits. "
+        "Then skip the record if CIS has it all, or undo the part and retry.",
+        detail=detail,
+    )
 
 
 _IN_WORDS = {

@@ -18,7 +18,7 @@ from campussync.core.database.dialects import Rejected, oracle_text
 from campussync.core.database.dialects.source import Row
 from campussync.core.errors import CampusSyncError, PermanentError, TransientError
 from campussync.flows.backfill.adapters.base import STATUSES, Target
-from campussync.flows.backfill.adapters.errors import commits_by_itself, cut_off, refused, uncallable
+from campussync.flows.backfill.adapters.errors import commits_by_itself, cut_off, partly_committed, refused, uncallable
 from campussync.flows.backfill.domain.models import Locked, Mark, NewRecord, Precedence, Record, Refused
 from campussync.flows.backfill.settings import PROCEDURES, BackfillSettings
 
@@ -139,7 +139,7 @@ class OracleTarget(Target):
                 self.source.execute("ROLLBACK TO SAVEPOINT attempt")
             except Rejected as refusal:
                 if refusal.code == _NO_SAVEPOINT:
-                    raise commits_by_itself("One of CIS's procedures", refusal.detail) from None
+                    raise partly_committed("One of CIS's procedures", refusal.detail) from None
                 raise
             raise
 
@@ -196,6 +196,8 @@ class OracleTarget(Target):
 
 def blame(procedure: str, refusal: Rejected) -> CampusSyncError:
     words, code = refusal.detail or "", f"ORA-{refusal.code:05}"
+    if "ORA-00034 in effect" in words:  # Our own check after the call.
+        return partly_committed(procedure, words)
     if "ORA-00034" in words:  # Anywhere in them: a handler may have wrapped it in an error of its own.
         return commits_by_itself(procedure, words)
     if found := _NO_QUOTA.search(words):

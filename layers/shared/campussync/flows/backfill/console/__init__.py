@@ -18,11 +18,7 @@ def backfill_errors(visit: Visit) -> Page:
 
 
 def decide_cause(visit: Visit) -> Done:
-    try:
-        return Done("/backfill", _decide(visit, visit.form.get("id"), visit.form.get("seen")))
-    except Conflict as changed:  # It may no longer be on the page.
-        now = visit.stack.call("backfill.record", id=visit.form.get("id"))
-        raise Conflict(f"{changed} It is now {now['state']}. {now['why']}") from None
+    return Done("/backfill", _decide(visit, visit.form.get("id")))
 
 
 def one_record(visit: Visit) -> Page:
@@ -30,14 +26,16 @@ def one_record(visit: Visit) -> Page:
 
 
 def decide_record(visit: Visit) -> Done:
-    record = visit.stack.call("backfill.record", id=visit.path["id"])
-    visit.require_seen(record, f"record {record['id']}")
-    return Done(f"/backfill/records/{record['id']}", _decide(visit, record["id"]))
+    return Done(f"/backfill/records/{visit.path['id']}", _decide(visit, visit.path["id"]))
 
 
-def _decide(visit: Visit, record_id: object, seen: str | None = None) -> str:
-    choice = visit.choice("retry", "skip")
-    record = visit.stack.call(f"backfill.{choice}", id=record_id, seen=seen, reason=visit.reason())
+def _decide(visit: Visit, record_id: object) -> str:
+    choice, seen = visit.choice("retry", "skip"), visit.form.get("seen", "")
+    try:
+        record = visit.stack.call(f"backfill.{choice}", id=record_id, seen=seen, reason=visit.reason())
+    except Conflict as changed:  # It may no longer be on the page.
+        now = visit.stack.call("backfill.record", id=record_id)
+        raise Conflict(f"{changed} It is now {now['state']}. {now['why']}") from None
     return f"Record {record['id']} is now {record['state']}. What waited goes with the next run."
 
 

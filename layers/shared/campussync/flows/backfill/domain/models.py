@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from campussync.core.errors import CampusSyncError, TransientError
+from campussync.core.errors import CampusSyncError, PermanentError, TransientError
 from campussync.core.models import Arguments
 
 FLOW = "backfill"
@@ -36,6 +36,10 @@ class Refused(CampusSyncError):
 
 class CutOff(CampusSyncError):
     """A call took longer than `call_timeout`, and its transaction was rolled back."""
+
+
+class PartlyCommitted(PermanentError):
+    """A procedure ended the transaction, so CIS may have some or all of the edit without its status."""
 
 
 class Locked(TransientError):

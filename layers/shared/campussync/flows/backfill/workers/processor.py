@@ -7,7 +7,7 @@ transaction. So a worker that dies leaves nothing behind, and one that wakes lat
 from dataclasses import dataclass
 from typing import Literal
 
-from campussync.core.errors import PermanentError
+from campussync.core.errors import CampusSyncError, PermanentError
 from campussync.flows.backfill.adapters import Target
 from campussync.flows.backfill.domain import order, procedure_calls, rules
 from campussync.flows.backfill.domain.models import (
@@ -17,6 +17,7 @@ from campussync.flows.backfill.domain.models import (
     Locked,
     Mark,
     Note,
+    PartlyCommitted,
     Record,
     Refused,
     Years,
@@ -42,14 +43,20 @@ class Processor:
                     if result := self._process(record_id, any_year):
                         return result
         except CutOff as error:
-            with self.cis.transaction():
-                record = self.cis.claim([record_id]).get(record_id)
-                is_open = record and record.state in ("ready", "outsideYears")
-                return self._stop(record, "failed", error) if record and is_open else "untouched"
+            return self._fail_afterwards(record_id, error)
+        except PartlyCommitted as error:  # Left ready, it would be applied again by every run.
+            self._fail_afterwards(record_id, error)
+            raise
         except Locked as error:
             with self.cis.transaction():
                 self.cis.log(record_id, Note("delayed", str(error), self.run_id))
             raise
+
+    def _fail_afterwards(self, record_id: int, why: CampusSyncError) -> Result:
+        with self.cis.transaction():
+            record = self.cis.claim([record_id]).get(record_id)
+            is_open = record and record.state in ("ready", "outsideYears")
+            return self._stop(record, "failed", why) if record and is_open else "untouched"
 
     def _process(self, record_id: int, any_year: bool) -> Result | None:
         record = self.cis.claim([record_id]).get(record_id)
@@ -102,7 +109,7 @@ class Processor:
         self.cis.mark([Mark(record.id, "skipped", Note("skipped", NOT_FOR_CIS, self.run_id))])
         return "skipped"
 
-    def _stop(self, record: Record, state: Literal["failed", "held"], why: Refused | CutOff) -> Result:
+    def _stop(self, record: Record, state: Literal["failed", "held"], why: CampusSyncError) -> Result:
         self.cis.mark([Mark(record.id, state, Note(state, str(why), self.run_id), why.detail or str(why))])
         self.cis.call("error_keys", id=record.id)
         return state
