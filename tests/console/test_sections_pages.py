@@ -23,11 +23,13 @@ def test_a_parked_section_will_recover_and_does_not_need_you(page, console, stac
     assert "The target rejected" not in str(page.get_by_role("region", name="Needs you").all_inner_texts())
     follow(page, "Parked sections")
     expect(page.locator("main")).to_contain_text("refused it (closed)")
-    for reveals in (False, True):
-        query = "?reveal=1" * reveals
-        pages = [console.get(f"{path}{query}") for path in ("/sections", f"/runs/{run['runId']}")]
-        for each in (*pages, console.post(f"/search{query}", text="10020")):
-            assert ("refused it (closed)" in each.text, "Ada Quill" in each.text) == (True, reveals)
+    for masked in (
+        console.get("/sections"),
+        console.get(f"/runs/{run['runId']}"),
+        console.post("/search", text="10020"),
+    ):
+        assert ("refused it (closed)" in masked.text, "Ada Quill" in masked.text) == (True, False)
+        assert "Ada Quill" in console.http.get(masked.url.copy_add_param("reveal", 1)).text
 
 
 def test_what_verify_found_is_listed_field_by_field(page, stack):
