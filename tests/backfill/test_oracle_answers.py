@@ -46,9 +46,10 @@ def test_an_edit_that_one_of_oracles_packages_committed_is_not_applied_again(cis
 
     cis.apply(add("1.1", "First", state="approved"))
     cis.enqueue(edit("1.1", "Second", state="approved"), edit("1.1", "Third", state="approved"))
-    with monkeypatch.context() as patch, pytest.raises(PermanentError, match="commits by itself"):
-        patch.setattr(cis.target, "call", commit_regardless)
+    monkeypatch.setattr(cis.target, "call", commit_regardless)
+    with pytest.raises(PermanentError, match="commits by itself"):
         cis.drain()
+    monkeypatch.setattr(cis.target, "call", call)
     cis.drain()
     assert cis.sql("SELECT title FROM scrci_proposal ORDER BY version") == [("First",), ("Second",)]
     assert "may have some or all" in cis.target.troubles()[0].message

@@ -17,7 +17,8 @@ def test_a_parked_section_will_recover_and_does_not_need_you(page, console, stac
     assert stack.run("sections", "sync")["status"] == "succeeded"
     stack.sql("scheduling", REFUSE_THE_LIBRARY)
     stack.sql("peoplesoft", "CALL move_class(%s, 10020, 'LIB250')", [TERM])
-    assert (run := stack.run("sections", "sync"))["status"] == "partial"
+    run = stack.run("sections", "sync")
+    assert run["status"] == "partial"
     page.reload()
     expect(page.get_by_role("region", name="Will recover")).to_contain_text("The target rejected")
     assert "The target rejected" not in str(page.get_by_role("region", name="Needs you").all_inner_texts())

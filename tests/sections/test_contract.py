@@ -185,7 +185,7 @@ class TestUniTime(TargetContract):
     def test_an_adopted_offering_can_be_deleted(self, driver, key, section, by_hand):
         by_hand(offering(lecture(1)).replace("<class ", '<class enrolled="3" '))  # Only the sample reads that.
         driver.write({key: section}, overwrite=True)
-        assert (driver.write({}, [key]).deleted, by_hand()[1]) == ({key}, None)
+        assert (driver.write({}, [key], overwrite=True).deleted, by_hand()[1]) == ({key}, None)
 
     def test_the_last_class_of_a_cross_listed_offering_goes_alone(self, driver, key, section, by_hand):
         by_hand(offering(lecture(1)).replace("<config", course(OTHER_SUBJECT, "false") + "<config"))

@@ -1,3 +1,5 @@
+import time
+
 import httpx
 import pytest
 from lxml import etree
@@ -6,6 +8,7 @@ from campussync.core.failures import Redacted
 from campussync.core.http import Reply
 from campussync.flows.sections.adapters.unitime.client import Exchange, first_error
 from campussync.flows.sections.sample import unitime_target
+from tests.sections.conftest import hold_of
 
 ENGLISH = 10021  # ENGL 101 is classes 10021 to 10024, and none of them is combined.
 SEND = Exchange.send
@@ -19,7 +22,11 @@ class UniTime:
         self.configure()
 
     def configure(self, flow=None, **keys):
-        target = unitime_target(self.server.home) | {"password": self.server.home.password} | keys
+        target = (
+            unitime_target(self.server.home)
+            | {"password": self.server.home.password, "replace_limit_ranges": True}
+            | keys
+        )
         self.site.configure(target={key: value for key, value in target.items() if value}, **(flow or {}))
 
     def catalog(self, **catalog):
@@ -261,6 +268,7 @@ def test_bookings_follow_cancelling_reopening_and_unscheduling(unitime, new_site
     assert after("UPDATE ps_class_tbl SET class_stat = 'T'") == ("29", "1", "false")
     assert after("UPDATE ps_class_mtg_pat SET facility_id = ' '") == ("29", "1", "false")
     assert after("UPDATE ps_class_mtg_pat SET mon = 'N', wed = 'N'") == ("0", "1", "false")
+    assert unitime.find("//class[@id='2268-001005-1-1-001']/time") == []
     assert after("UPDATE ps_class_tbl SET class_stat = 'A'") == ("0", "1", "true")
     assert after("UPDATE ps_class_mtg_pat SET mon = 'Y', wed = 'Y'") == ("29", "1", "true")
     assert after("UPDATE ps_class_mtg_pat SET end_dt = '2026-09-30'") == ("11", "1", "true")
@@ -401,6 +409,9 @@ def test_classes_that_share_a_suffix_keep_their_own_hidden_instructors(english, 
 
 def test_only_an_offering_that_can_hide_instructors_needs_the_class_info_service(unitime, new_site):
     unitime.catalog(classInfo=False)
+    [fault] = [each for each in new_site.call("doctor") if not each["ok"]]
+    assert "permission Api Retrieve Class Info" in fault["detail"]
+    unitime.faults()
     new_site.change("UPDATE ps_class_tbl SET enrl_cap = 98", ENGLISH)
     assert (new_site.run().status, unitime.requests("class-info")) == ("succeeded", 0)
     unitime.edit("2268-001005-1-1-002", hide=True)
@@ -430,6 +441,95 @@ def test_time_preferences_are_kept_and_a_time_that_would_clear_them_is_parked(en
     assert "does not fit 2 x 50" in parked["detail"]
     english.edit("ENGL 101 Lec 1", timePref="3 x 50")
     assert (new_site.run().status, lecture()) == ("succeeded", ["3 x 50", "MWF"])
+
+
+def test_an_exact_time_or_a_choice_of_patterns_is_not_cleared_either(english, new_site):
+    def after_a_run():
+        return new_site.run().status, english.find("//class[@id='ENGL 101 Lec 1']/@timePref | //*[@unnamed]/time/@days")
+
+    english.edit("ENGL 101 Lec 1", timePref="Exact Time", marked="MW 1000")
+    new_site.run("resync", term="2268")
+    new_site.change("UPDATE ps_class_mtg_pat SET wed = 'N'", ENGLISH)
+    assert after_a_run() == ("partial", ["Exact Time", "MW"])
+    english.edit("ENGL 101 Lec 1", marked="M 1000")
+    assert after_a_run() == ("succeeded", ["Exact Time", "M"])
+    english.edit("ENGL 101 Lec 1", timePref="2 x 75,3 x 50", marked="")
+    new_site.change("UPDATE ps_class_mtg_pat SET wed = 'Y'", ENGLISH)
+    assert after_a_run() == ("partial", ["2 x 75,3 x 50", "M"])
+    new_site.change("UPDATE ps_class_mtg_pat SET fri = 'Y'", ENGLISH)
+    assert after_a_run() == ("succeeded", ["2 x 75,3 x 50", "MWF"])
+
+
+def test_a_range_of_limits_that_is_not_peoplesofts_is_replaced_only_on_request(english, new_site):
+    english.configure(replace_limit_ranges=None)
+    for suffix in (77, 90):
+        english.edit(f"ENGL 101 Lec {suffix}", minLimit="2")
+    assert (new_site.run("resync", term="2268").counts["parked"], english.find("count(//@minLimit)")) == (4, 2)
+    assert "no section for ENGL 101 Lec 77, and" in new_site.call("parked")[0]["detail"]
+    english.configure()
+    assert (new_site.run().status, english.find("//class[@minLimit]/@suffix")) == ("succeeded", ["90"])
+
+
+def test_a_class_with_enrolments_stays_until_they_are_moved_or_given_up(english, new_site):
+    new_site.run("resync", term="2268")
+    adopted, ours = "ENGL 101 Lec 1", "2268-001005-1-1-002"
+    for class_id in (adopted, ours):
+        english.edit(class_id, enrolled="3")
+    new_site.delete(ENGLISH, ENGLISH + 1)
+    new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", ENGLISH + 2)
+    assert (new_site.run().counts["parked"], english.find("count(//class[@enrolled or @limit=99])")) == (2, 3)
+    english.faults()
+    assert (new_site.run().status, english.requests()) == ("partial", 0)
+    english.edit(ours, enrolled="0")
+    assert (new_site.run().counts["deleted"], english.find("//class[@enrolled]/@id")) == (1, [adopted])
+    repair = {"term": "2268", "repair": True, "allowOverwrites": 1, "reason": "withdrawn"}
+    held = new_site.run("verify", **repair, seen=[])
+    assert (held.status, english.find("//class[@enrolled]/@id")) == ("held", [adopted])
+    assert new_site.run("verify", **repair, seen=hold_of(held)).status == "succeeded"
+    assert (english.find("//class[@enrolled]"), new_site.call("parked")) == ([], [])
+
+
+def test_an_allowance_for_one_overwrite_does_not_cover_another(english, new_site):
+    english.edit("ENGL 101 Lec 1", limit="10")
+    seen = hold_of(new_site.run("resync", term="2268", dryRun=True))
+    english.edit("ENGL 101 Lec 1", limit="11")
+    again = new_site.run("resync", term="2268", allowOverwrites=1, seen=seen, reason="cut-over")
+    assert (again.status, english.find("count(//class[@limit=11])")) == ("held", 1)
+
+
+def test_what_a_timetabler_does_during_another_offerings_import_survives(english, new_site, monkeypatch):
+    def slow_send(*arguments, **options):
+        if not english.find("//@roomRatio"):
+            english.edit("2268-001003-1-1-002", roomRatio="0.50")
+            time.sleep(1.1)
+        return SEND(*arguments, **options)
+
+    new_site.run("resync", term="2268")
+    new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", ENGLISH, 10014)
+    monkeypatch.setattr(Exchange, "send", slow_send)
+    assert (new_site.run().status, english.find("//class[@limit=99]/@roomRatio")) == ("succeeded", ["0.50"])
+
+
+def test_a_time_that_unitime_does_not_give_up_is_parked(english, new_site, monkeypatch):
+    new_site.run("resync", term="2268")
+    new_site.change("UPDATE ps_class_mtg_pat SET mon = 'N', wed = 'N'", ENGLISH)
+    with monkeypatch.context() as patch:
+        patch.setattr(Exchange, "unassign", lambda *_: None)
+        assert new_site.run().counts["parked"] == 1
+    assert (new_site.run().status, english.find("//class[@unnamed]/time")) == ("succeeded", [])
+    assert english.find("count(//class[@booked > 0])") == 4
+
+
+def test_verify_lists_an_edit_to_a_single_meeting_and_leaves_it(unitime, new_site):
+    assert any("tmtbl.export.classMeetings" in each["detail"] for each in new_site.call("doctor"))
+    unitime.catalog(classMeetings=True)
+    assert not any("classMeetings" in each["detail"] for each in new_site.call("doctor"))
+    unitime.edit("2268-001005-1-1-001", droppedDate="2026-08-26")
+    assert new_site.run("verify", repair=True).status == "succeeded"
+    [row] = new_site.call("differences")
+    assert (row["field"], row["peoplesoft"], row["target"]) == ("meetings", "2026-08-26 1000-1050 LIB 121", "")
+    new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", ENGLISH)
+    assert (new_site.run().status, unitime.find("//class[@limit=99]/@droppedDate")) == ("succeeded", ["2026-08-26"])
 
 
 def test_verify_finds_what_unitime_lost_gained_or_had_edited(unitime, new_site):

@@ -52,9 +52,9 @@ def checks(call: Call) -> list[Check]:
     """Checks PeopleSoft's tables, grants and triggers, and the way to the target. It changes nothing."""
     settings = call.configuration.settings(FLOW, SectionsSettings)
 
-    def target_is_ready() -> None:
+    def target_is_ready() -> str | None:
         with systems.connect_target(call.ledger, settings) as destination:
-            destination.target.probe()
+            return destination.target.probe()
 
     def are_the_same() -> None:
         with systems.connect(call.ledger, settings) as connected:
@@ -74,7 +74,7 @@ def checks(call: Call) -> list[Check]:
         "PeopleSoft's tables and grants", lambda: _grants(settings), f"{_INSTALL}, and check source and source_schema."
     )
     mend = f"{_INSTALL}, then run `{terms.repair().command()}`."
-    target = Check("The scheduling system", target_is_ready, "Check the target's url and login.")
+    target = Check("The scheduling system", target_is_ready, "Check the target's url, and its login's permissions.")
     same = same_systems(FLOW, are_the_same, tables, target)
     return [
         tables,

@@ -102,9 +102,10 @@ class Target(ABC, Generic[Settings]):
     def identity(self) -> str:
         """Which installation this is, such as its host name. If it changes, the flow is held. It holds no secret."""
 
-    def probe(self) -> None:
-        """For the doctor: raise unless it looks ready for a write. It changes nothing."""
+    def probe(self) -> str | None:
+        """For the doctor: raise unless it looks ready for a write. It changes nothing, and may give a remark."""
         self.compare(Batch({}))
+        return None
 
     def prepare(self) -> None:
         """Create whatever a write needs. It is never called for a dry run, a comparison or the doctor."""

@@ -190,6 +190,6 @@ class Written:
     overwritten: dict[Key, str] = field(default_factory=dict)
     """Matched to one that disagrees, with how."""
     lost: dict[Key, str] = field(default_factory=dict)
-    """Matched to one that has a time, room or instructor where PeopleSoft has none."""
+    """Matched to one that has a time, room or instructor where PeopleSoft has none, or deleted with its enrolments."""
     kept: int = 0
     """The target's own records in these courses that match no section, and stay as they are."""

@@ -59,8 +59,8 @@ class Guard:
         raise Hold(
             f"The scheduling system already has some of these classes. {len(plan.adopted):,} would be adopted as "
             f"they are, {len(plan.overwritten):,} overwritten and {len(plan.created):,} created, and "
-            f"{len(plan.lost):,} would lose a time, room or instructor. Correct PeopleSoft, set `target_owns` or, if "
-            f"this is intended, run `{self._command('allowOverwrites', changes)}`.",
+            f"{len(plan.lost):,} would lose a time, room, instructor or enrolments. Correct PeopleSoft, set "
+            f"`target_owns` or, if this is intended, run `{self._command('allowOverwrites', changes)}`.",
             detail="\n".join(f"{key.id}: {how}" for key, how in list(changes.items())[:_EXAMPLES]),
             remedy=self._remedy("--dry-run"),
         )

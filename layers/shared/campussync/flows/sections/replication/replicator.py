@@ -160,7 +160,8 @@ class Replicator:
         if self.lease is None:
             problems += [(key.id, "It would be overwritten.", how) for key, how in written.overwritten.items()]
             problems += [
-                (key.id, "It would lose a time, room or instructor.", how) for key, how in written.lost.items()
+                (key.id, "It would lose a time, room, instructor or enrolments.", how)
+                for key, how in written.lost.items()
             ]
         if problems:  # A detail may be the target's own words, which can name anyone, so it has no masked form.
             records = (runs.RecordProblem(id_, cause, detail, id_, None) for id_, cause, detail in problems)

@@ -7,7 +7,7 @@ from itertools import count
 
 from lxml import etree
 
-from campussync.flows.sections.sample.session import FULL_TERM, SCHEDULE, Element, Session, days_between
+from campussync.flows.sections.sample.session import FULL_TERM, SCHEDULE, Element, Session, dates_of
 
 _TYPES = ("Lec", "Rec", "Prsn", "Lab", "LabP", "Stdo", "Dist", "Clin", "Expr", "Res", "Ind", "Pso")
 _UIDS = count(1)
@@ -78,7 +78,7 @@ class Import:
         old, new = self.session.offerings.get(name), deepcopy(sent)
         action = new.attrib.pop("action", None)
         if action == "delete":
-            if old is not None and old.xpath(".//class[@enrolled]"):
+            if old is not None and old.xpath(".//class[@enrolled > 0]"):
                 raise Fatal("persistent instance references an unsaved transient instance of CourseOffering")
             return None
         if any(each.get("subject") not in self.subjects for each in new.iterfind("course")):
@@ -122,9 +122,17 @@ class Import:
         if old is not None and old.get("hidesInstructors"):
             class_.set("hidesInstructors", "true")
         # UniTime may find an unnamed time pattern by itself. The sample never does.
-        preferred = None if old is None else old.get("timePref")
-        if preferred and all(each.get("timePattern") == preferred for each in class_.iterfind("time")):
-            class_.set("timePref", preferred)
+        before = {} if old is None else dict(old.items())
+        kept = {
+            "enrolled": True,
+            "timePref": all(
+                each.get("timePattern") in before.get("timePref", "").split(",") for each in class_.iterfind("time")
+            ),
+            "marked": True,
+            "minLimit": class_.get("limit") == before.get("minLimit"),
+            "droppedDate": not class_.xpath("time | meeting"),
+        }
+        class_.attrib.update({name: before[name] for name, is_kept in kept.items() if is_kept and name in before})
         for instructor in class_.iterfind("instructor"):
             if not instructor.get("id", "").strip():
                 raise Skipped("For element 'instructor' a 'id' is required")
@@ -132,7 +140,7 @@ class Import:
                 {"lname": instructor.get("lname", "Unknown Name"), "lead": instructor.get("lead", "true")}
             )
         self._link(class_)
-        dates = set[date]().union(*map(_dates, class_.iterfind("date")))
+        dates = set[date]().union(*map(dates_of, class_.iterfind("date")))
         pattern = next(iter(class_.xpath("time/@datePattern")), dates and self.session.pattern_of(dates))
         class_.attrib.update({"pattern": pattern} if pattern else {})
         booked = self._book(class_, pattern or FULL_TERM)
@@ -155,7 +163,7 @@ class Import:
             start, end = each.attrib["startTime"], each.attrib["endTime"]
             if "0000" != end <= start:
                 raise Skipped(f"Invalid time '{start}' must be before ({end}).")
-            dates = _dates(each) if each.get("startDate") else self.session.patterns[pattern]
+            dates = dates_of(each) if each.get("startDate") else self.session.patterns[pattern]
             total += sum("MTWRFSU"[day.weekday()] in each.attrib["days"].replace("Th", "R") for day in dates)
         for each in class_.xpath("room | meeting[@building] | location"):
             if each.get("building") not in self.buildings:
@@ -182,5 +190,11 @@ class Import:
                 self.log.append(f"Deleted: {class_.get('id')}")
 
 
-def _dates(element: Element) -> set[date]:
-    return days_between(*(date(*map(int, element.attrib[name].split("/"))) for name in ("startDate", "endDate")))
+def import_timetable(session: Session, root: Element) -> list[str]:
+    """Only for classes that are given no time. This follows UniTime's source, and has not been seen to happen."""
+    listed = root.xpath("class/@id")
+    for class_ in session.classes():
+        if class_.get("id") in listed or root.get("action") != "update":
+            class_[:] = [each for each in class_ if each.tag not in SCHEDULE]
+            class_.set("booked", "0")
+    return ["Importing assignments..."]

@@ -1,10 +1,11 @@
-"""A sample UniTime: its data exchange, for course offerings, and its class-info service.
+"""A sample UniTime: its data exchange, for course offerings and the timetable, and its class-info service.
 
 `GET _offerings` shows what it holds, with each class's `uid` and its number of meetings `booked`. `PUT _catalog`
 replaces its subjects, its buildings and its `locked` offerings, and with `"empty": true` removes all offerings.
-`"classInfo": false` there takes that permission from the login. `PUT _class` does what only UniTime's pages can: it
-gives the class with this `id` other `instructors`, who need no id, and with `"hide": true` stops displaying them.
-`timePref` there names the time pattern in which the class has preferences.
+`"classInfo": false` there takes that permission from the login, and `"classMeetings": true` exports single meetings.
+
+`PUT _class` does what only UniTime's pages can. It gives the class with this `id` other `instructors`, who need no id,
+and with `"hide": true` stops displaying them. Any other key sets that attribute of the class, such as one of `PRIVATE`.
 """
 
 from base64 import b64encode
@@ -16,7 +17,7 @@ from secrets import compare_digest
 from aiohttp import web
 from lxml import etree
 
-from campussync.flows.sections.sample.importer import Fatal, Import
+from campussync.flows.sections.sample.importer import Fatal, Import, import_timetable
 from campussync.flows.sections.sample.session import Element, Session, add
 from campussync.local.home import Home
 from campussync.local.samples.faults import Faults
@@ -31,7 +32,7 @@ class UniTime:
         self._password = password
         self._faults = Faults(application)
         self._subjects, self._buildings, self._locked = set(_SUBJECTS), set(_BUILDINGS), set[str]()
-        self._allows_class_info = True
+        self._allows_class_info, self._exports_meetings = True, False
         self._empty()
 
     async def exchange(self, request: web.Request) -> web.Response:
@@ -49,7 +50,7 @@ class UniTime:
         edit = await request.json()
         [class_] = self._classes("id", edit["id"])
         class_.attrib.update({"hidesInstructors": "true"} if edit.get("hide") else {})
-        class_.set("timePref", edit.get("timePref", class_.get("timePref", "")))
+        class_.attrib.update({name: edit[name] for name in edit.keys() - {"id", "hide", "instructors"}})
         if "instructors" in edit:
             class_[:] = [each for each in class_ if each.tag != "instructor"]
             for instructor in edit["instructors"]:
@@ -65,6 +66,7 @@ class UniTime:
         self._buildings = set(catalog.get("buildings", _BUILDINGS))
         self._locked = set(catalog.get("locked", ()))
         self._allows_class_info = catalog.get("classInfo", True)
+        self._exports_meetings = catalog.get("classMeetings", False)
         if catalog.get("empty"):
             self._empty()
         return web.json_response({})
@@ -97,13 +99,17 @@ class UniTime:
             return web.Response(status=400, text="Export TYPE parameter not provided.")
         # For a term that it lacks, UniTime exports the login's current session.
         session = self._sessions.get(request.query.get("term", "")) or next(iter(self._sessions.values()))
+        session.exports_meetings = self._exports_meetings
         return _xml(session.export(request.query["type"], sorted(self._subjects), sorted(self._buildings)))
 
     def _import(self, root: Element) -> web.Response:
         try:
             if not (session := self._sessions.get(f"{root.get('term')}{root.get('year')}{root.get('campus')}")):
                 raise Fatal("No session found for the given campus, year, and term.")
-            log = Import(session, root, self._subjects, self._buildings, self._locked).run()
+            if root.tag == "timetable":
+                log = import_timetable(session, root)
+            else:
+                log = Import(session, root, self._subjects, self._buildings, self._locked).run()
         except Fatal as error:
             page = f"<html><body><h1>HTTP Status 500</h1><p>{escape(str(error))}</p></body></html>"
             return web.Response(status=500, text=page, content_type="text/html")

@@ -14,12 +14,31 @@ Element = etree._Element
 
 FULL_TERM = "Full Term"
 SCHEDULE = ("date", "time", "room", "location", "meeting")
-PRIVATE = ("uid", "booked", "pattern", "unnamed", "hidesInstructors", "timePref")
-"""Attributes of a stored class that stand for UniTime's database. No export has them."""
+PRIVATE = (
+    "uid",
+    "booked",
+    "pattern",
+    "unnamed",
+    "hidesInstructors",
+    "timePref",
+    "marked",
+    "enrolled",
+    "minLimit",
+    "droppedDate",
+)
+"""Attributes of a stored class that stand for UniTime's database. The export of offerings has none of them.
+
+`timePref` lists the time patterns in which it has preferences, and `marked` is the time marked there, such as
+"MW 1000", or empty for none. `minLimit` makes its limit a range, and `droppedDate` is a meeting that was cancelled.
+"""
 
 
 def days_between(first: date, last: date) -> set[date]:
     return {first + timedelta(offset) for offset in range((last - first).days + 1)}
+
+
+def dates_of(element: Element) -> set[date]:
+    return days_between(*(date(*map(int, element.attrib[name].split("/"))) for name in ("startDate", "endDate")))
 
 
 def add(parent: Element, tag: str, **attributes: object) -> Element:
@@ -35,6 +54,7 @@ class Session:
     first_day: date
     offerings: dict[str, Element] = field(default_factory=dict)
     links: set[frozenset[str]] = field(default_factory=set)
+    exports_meetings: bool = False
 
     def __post_init__(self) -> None:
         self.classes_end = self.first_day + timedelta(111)
@@ -67,6 +87,8 @@ class Session:
                     add(root, "location", building=building, roomNbr=number)
         elif kind == "preferences":
             self._preferences(root)
+        elif kind == "studentEnrollments":
+            self._enrolments(root)
         return root
 
     def _exported(self, stored: Element) -> Element:
@@ -75,6 +97,7 @@ class Session:
             etree.strip_elements(offering, "config")
         for class_ in offering.iter("class"):
             meetings, pattern = class_.findall("meeting"), class_.get("pattern", FULL_TERM)
+            single = list(self._single_meetings(class_))
             if meetings:  # They show as one time, on all of their days, in all of their rooms.
                 days = "".join(day for day in "MTWRFSU" if any(day in each.get("days", "") for each in meetings))
                 add(class_, "time", days=days, startTime=meetings[-1].get("startTime"), endTime="2355")
@@ -90,16 +113,40 @@ class Session:
                 del class_.attrib["nbrRooms"]
             for instructor in class_.xpath("instructor[not(@id) or ../@hidesInstructors]"):
                 class_.remove(instructor)
-        etree.strip_elements(offering, "meeting", "date")
+            class_[:] = [*(each for each in class_ if each.tag not in ("meeting", "date")), *single]
         etree.strip_attributes(offering, *PRIVATE)
         return offering
+
+    def _single_meetings(self, class_: Element) -> Iterator[Element]:
+        if not self.exports_meetings or class_.get("booked") == "0":
+            return
+        in_room = [{"building": each.get("building"), "room": each.get("roomNbr")} for each in class_.iterfind("room")]
+        for each in class_.findall("meeting") or class_.findall("time"):
+            dates = dates_of(each) if each.get("startDate") else self.patterns[class_.get("pattern", FULL_TERM)]
+            given = {name: each.get(name) for name in ("startTime", "endTime", "building", "room") if each.get(name)}
+            for day in sorted(dates):
+                is_held = "MTWRFSU"[day.weekday()] in each.attrib["days"].replace("Th", "R")
+                if is_held and str(day) != class_.get("droppedDate"):
+                    for room in in_room or [{}]:
+                        yield add(etree.Element("class"), "meeting", startDate=day, endDate=day, **given | room)
+
+    def _enrolments(self, root: Element) -> None:
+        for offering in self.offerings.values():
+            [course] = offering.xpath("course[@controlling='true']")
+            for each in offering.xpath(".//class[@enrolled > 0]"):
+                name = {"subject": course.get("subject"), "courseNbr": course.get("courseNbr")}
+                name |= {} if each.get("unnamed") else {"externalId": each.get("id")}
+                add(add(root, "student"), "class", **name, type=each.get("type"), suffix=each.get("suffix"))
 
     def _timetable(self, root: Element) -> None:
         for offering in self.offerings.values():
             for course in offering.iterfind("course"):
                 name = {"subject": course.get("subject"), "courseNbr": course.get("courseNbr")}
                 for each in offering.iter("class"):
-                    add(root, "class", id=each.get("uid"), **name, type=each.get("type"), suffix=each.get("suffix"))
+                    own = {"id": each.get("uid"), "type": each.get("type"), "suffix": each.get("suffix")}
+                    add(root, "class", **name, **own).extend(
+                        [*map(deepcopy, each.findall("time")), *self._single_meetings(each)]
+                    )
 
     def _set_up(self, root: Element, subjects: Iterable[str]) -> None:
         first, end, month = self.first_day, self.classes_end + timedelta(7), timedelta(31)
@@ -132,8 +179,10 @@ class Session:
                 )
                 dates = {"pattern": class_.get("pattern")} if class_.get("pattern") else {}
                 own = add(root, "class", **name, **dates)
-                if class_.get("timePref"):
-                    add(add(own, "timePref", pattern=class_.get("timePref")), "pref", level=-1)
+                for pattern in filter(None, class_.get("timePref", "").split(",")):
+                    preference = add(own, "timePref", pattern=pattern)
+                    if marked := class_.get("marked", "M 0800").split():
+                        add(preference, "pref", days=marked[0], time=marked[1], level=-1)
         for person in {each.get("id") for class_ in self.classes() for each in class_.iterfind("instructor")}:
             add(root, "instructor", **({"externalId": person} if person else {}))
         department = add(root, "department")

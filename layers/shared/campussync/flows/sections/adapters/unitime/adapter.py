@@ -13,7 +13,7 @@ from campussync.core import batches
 from campussync.core.batches import Rejected
 from campussync.core.errors import PermanentError
 from campussync.core.guards import identities
-from campussync.flows.sections.adapters.unitime import planning, snapshot
+from campussync.flows.sections.adapters.unitime import planning, readiness, snapshot
 from campussync.flows.sections.adapters.unitime.catalog import Catalog
 from campussync.flows.sections.adapters.unitime.classes import Context
 from campussync.flows.sections.adapters.unitime.client import Exchange
@@ -28,7 +28,9 @@ from campussync.flows.sections.target import Fence, Target
 
 _NEW_OFFERINGS_PER_REQUEST = 25
 _MOST_SENDS = 3  # An offering may have to be offered first, and linked to its partners last.
-_FRESH_SECONDS = 30
+_ROUND_SECONDS = 30
+"""How long an export serves for comparing, and how long requests go on before they are read back."""
+_FRESH_SECONDS = 1
 """An import undoes what a timetabler did to its offering since the export, so an older export is not merged into."""
 
 
@@ -49,8 +51,8 @@ class UniTime(Target[UniTimeSettings]):
     def identity(self) -> str:
         return identities.of_service(self.exchange.url)
 
-    def probe(self) -> None:
-        self.exchange.probe()
+    def probe(self) -> str | None:
+        return readiness.examine(self.exchange, self.settings)
 
     def place(self, key: Key, section: Section | Holding) -> Place:
         return self.settings.place_of(key, section)
@@ -81,7 +83,7 @@ class UniTime(Target[UniTimeSettings]):
         errors: dict[Place, Rejected] = {}
         first: list[Change] = []
         while True:
-            self._contexts = {session: each for session, each in self._contexts.items() if _is_fresh(each)}
+            self._contexts = {session: each for session, each in self._contexts.items() if _age(each) < _ROUND_SECONDS}
             changes = self._plan(batch)
             first = first or changes
             for change in changes:
@@ -92,23 +94,40 @@ class UniTime(Target[UniTimeSettings]):
                 untouched = {key for change in changes if not sent[change.place] for key in change.keys}
                 written.lost = {key: how for key, how in written.lost.items() if key not in untouched}
                 return written
-            ends = time.monotonic() + _FRESH_SECONDS
-            for group in _requests(waiting):
+            for group in self._fresh_requests(batch, waiting):
                 for change in group:
                     sent[change.place].append(_serialized(change))
-                for change, error in batches.isolate(group, lambda part: self._send(part, fence, receipts)):
-                    errors[change.place] = error
-                if time.monotonic() > ends:
-                    break
+                if group[0].document is not None:
+                    errors |= {
+                        change.place: error
+                        for change, error in batches.isolate(group, lambda part: self._send(part, fence, receipts))
+                    }
+
+    def _fresh_requests(self, batch: Batch, waiting: list[Change]) -> Iterator[list[Change]]:
+        """One round of requests. An offering that exists is merged anew if its export has aged meanwhile."""
+        planned, latest, ends = dict(self._contexts), dict(self._contexts), time.monotonic() + _ROUND_SECONDS
+        for group in _requests(waiting):
+            session = group[0].place.session
+            if not group[0].is_new and _age(latest[session]) > _FRESH_SECONDS:
+                latest[session] = self._read_to_send(session)
+            self._contexts.pop(session, None)
+            if (context := latest[session]) and context is not planned[session] and not group[0].is_new:
+                yield [planning.plan_again(batch, context, group[0])]
+            else:
+                yield group
+            if time.monotonic() > ends:
+                return
 
     def _send(self, changes: Sequence[Change], fence: Fence, receipts: dict[Key, Sequence[Receipt]]) -> None:
         """After an error the log proves nothing, as UniTime reports changes that it has rolled back."""
         merges = [each for change in changes for each in change.classes.values() if each.is_new or each.changes]
         session, in_doubt = changes[0].place.session, {each.key: each.receipt_while_sending() for each in merges}
         documents = [each for change in changes for each in (change.document, change.deletion) if each is not None]
-        self._contexts.pop(session, None)
         with fence.request(self.settings.timeout, in_doubt):
             error = self.exchange.send(session, documents, with_links=changes[0].with_links)
+        if not error and (timeless := [each.id for each in merges if each.unassigns]):
+            with fence.request(self.settings.timeout, in_doubt):
+                error = self.exchange.unassign(session, timeless)
         for each in merges:
             elsewhere = [receipt for receipt in receipts.get(each.key, ()) if receipt.place != each.place]
             receipts[each.key] = [*elsewhere, in_doubt[each.key] if error else each.receipt_once_sent()]
@@ -122,14 +141,25 @@ class UniTime(Target[UniTimeSettings]):
         if session not in self._contexts:
             self._contexts[session] = None
             if (offerings := self.exchange.export(session, "offerings")) is not None:
-                if session not in self._rooms:
-                    self._rooms[session] = self._export(session, "roomSharing")
-                # The setup is read each time, because an import adds date patterns.
-                catalog = Catalog(self._export(session, "sessionSetup"), self._rooms[session])
-                found = Snapshot(offerings, lambda: self._export(session, "preferences"))
-                hidden = HiddenInstructors(found, lambda: self._export(session, "timetable"), self.exchange.class_info)
-                self._contexts[session] = Context(self.settings, self.scope, catalog, found, hidden)
+                self._contexts[session] = self._context(session, offerings, {})
         return self._contexts[session]
+
+    def _read_to_send(self, session: Session) -> Context:
+        """The offerings come last, so that the import follows them as closely as it can."""
+        early = {kind: self._export(session, kind) for kind in ("sessionSetup", "preferences")}
+        return self._context(session, self._export(session, "offerings"), early)
+
+    def _context(self, session: Session, offerings: Element, early: Mapping[str, Element]) -> Context:
+        def export(kind: str) -> Element:
+            return early[kind] if kind in early else self._export(session, kind)
+
+        found = Snapshot(offerings, export)
+        if session not in self._rooms:
+            self._rooms[session] = export("roomSharing")
+        # The setup is read each time, because an import adds date patterns.
+        catalog = Catalog(export("sessionSetup"), self._rooms[session])
+        hidden = HiddenInstructors(found, lambda: export("timetable"), self.exchange.class_info)
+        return Context(self.settings, self.scope, catalog, found, hidden)
 
     def _export(self, session: Session, kind: str) -> Element:
         if (export := self.exchange.export(session, kind)) is None:
@@ -137,8 +167,8 @@ class UniTime(Target[UniTimeSettings]):
         return export
 
 
-def _is_fresh(context: Context | None) -> bool:
-    return context is None or time.monotonic() - context.snapshot.taken_at < _FRESH_SECONDS
+def _age(context: Context | None) -> float:
+    return 0 if context is None else time.monotonic() - context.snapshot.taken_at
 
 
 def _requests(changes: list[Change]) -> Iterator[list[Change]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from campussync.core.batches import Rejected
-from campussync.flows.sections.adapters.unitime import elements, schedule, snapshot
+from campussync.flows.sections.adapters.unitime import elements, meetings, schedule, snapshot
 from campussync.flows.sections.adapters.unitime.catalog import Catalog, Room
 from campussync.flows.sections.adapters.unitime.elements import Element
 from campussync.flows.sections.adapters.unitime.instructors import HiddenInstructors
@@ -81,6 +81,10 @@ class ClassMerge:
         return self.element.get("id", "")
 
     @property
+    def unassigns(self) -> bool:
+        return self.sends_schedule and self.schedule.has_lost_its_time
+
+    @property
     def changes(self) -> list[Difference]:
         return [each for each in self.differences if each.kind == "different"]
 
@@ -143,13 +147,23 @@ class ClassMerge:
                 self._note("times", *times)
         if (must_send or not is_in_step) and not self.rejection:
             self._send_schedule()
+        elif is_in_step and not plan.is_cancelled and "times" not in plan.target_owns:
+            self._note_single_meetings()
+
+    def _note_single_meetings(self) -> None:
+        if self.context.snapshot.shows_meetings and any(edits := meetings.edits(self.schedule, self.element)):
+            self._note("meetings", *edits, "targetOwned")
 
     def _send_schedule(self) -> None:
         element, sent = self.element, self.schedule.elements()
+        if self.schedule.has_lost_its_time and not self.context.snapshot.names_one_class(self.id):
+            detail = f"It could mistake another class for {self.id}. Remove that class's assignment in UniTime."
+            self.rejection = Rejection("An import cannot take away its class's time.", detail)
+            return
         for time in (each for each in sent if each.tag == "time" and not self.is_new):
             if lost := self.schedule.keep_time_preferences(time, self.context.snapshot.own_time_patterns(self.id)):
                 detail = (
-                    f"Its time does not fit {' or '.join(lost)}. In UniTime, add a time pattern that fits to "
+                    f"Its time does not fit {' or '.join(lost)}. In UniTime, add a time preference that fits to "
                     f"{self.id}, or clear that class's time preferences."
                 )
                 self.rejection = Rejection("An import would clear its class's time preferences.", detail)

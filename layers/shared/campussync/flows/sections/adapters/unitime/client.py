@@ -32,7 +32,12 @@ class Exchange:
             raise PermanentError(f"UniTime answered HTTP {status}, which its data exchange would not.")
 
     def export(self, session: Session, kind: str) -> Element | None:
-        """None if UniTime has no such session. It then exports the login's current session, or answers 400."""
+        """None if UniTime has no such session."""
+        root = self.nearest_export(session, kind)
+        return root if root is not None and tuple(map(root.get, Session._fields)) == session else None
+
+    def nearest_export(self, session: Session, kind: str) -> Element | None:
+        """For a session that it lacks, UniTime exports the login's current one, or answers 400."""
         query = {"term": session.term + session.year + session.campus, "type": kind}
         reply = with_retries(lambda: self._request("GET", query), is_idempotent=True)
         if reply.status == 400:
@@ -40,7 +45,7 @@ class Exchange:
         root = elements.parse(reply.body) if reply.status == 200 else None
         if root is None or root.tag != kind:
             raise PermanentError(f"UniTime answered HTTP {reply.status} without an export. Check the url and login.")
-        return root if tuple(map(root.get, Session._fields)) == session else None
+        return root
 
     def class_info(self, unique_id: str) -> dict[str, Any]:
         """A failure here parks the offerings that need it. The others can do without."""
@@ -66,7 +71,18 @@ class Exchange:
         root = elements.new("offerings", None, **session._asdict(), incremental=True, useMeetsWith=with_links)
         root.attrib.update({"dateFormat": elements.DATE_FORMAT, "timeFormat": "HHmm"})
         root.extend(offerings)
-        return first_error(self._answer("POST", content=etree.tostring(root, xml_declaration=True, encoding="UTF-8")))
+        return first_error(self._post(root))
+
+    def unassign(self, session: Session, class_ids: Iterable[str]) -> Rejected | None:
+        """Take away these classes' times, rooms and bookings, which an import of offerings cannot do."""
+        # Without this action, UniTime would commit a new timetable that has nothing but these classes.
+        root = elements.new("timetable", None, **session._asdict(), action="update")
+        for class_id in class_ids:
+            elements.new("class", root, id=class_id)
+        return first_error(self._post(root), "Importing assignments")
+
+    def _post(self, root: Element) -> Reply:
+        return self._answer("POST", content=etree.tostring(root, xml_declaration=True, encoding="UTF-8"))
 
     def _answer(self, *arguments: Any, **options: Any) -> Reply:
         try:
@@ -93,7 +109,7 @@ class Exchange:
         )
 
 
-def first_error(reply: Reply) -> Rejected | None:
+def first_error(reply: Reply, line_in_every_log: str = "Records Changed:") -> Rejected | None:
     """UniTime answers HTTP 200 with its log, even when it has skipped offerings or rolled them back."""
     if reply.status == 500:
         page = html.fromstring(b"<body> " + reply.body[:20_000], parser=html.HTMLParser(encoding="utf-8"))
@@ -101,7 +117,7 @@ def first_error(reply: Reply) -> Rejected | None:
         return Rejected("UniTime failed to import its offering.", elements.words(" ".join(page.itertext()))[:500])
     log = elements.parse(reply.body) if reply.status == 200 else None
     lines = [((line.text or "").strip(), line.get("style", "")) for line in (() if log is None else log.iter("p"))]
-    if not any(text.startswith("Records Changed:") for text, _ in lines):
+    if not any(text.startswith(line_in_every_log) for text, _ in lines):
         raise PermanentError(f"UniTime answered HTTP {reply.status} without an import log. Check the url and login.")
     for text, style in lines:
         if text.startswith(_SKIPPED):

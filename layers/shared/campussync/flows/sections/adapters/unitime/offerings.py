@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from campussync.core.batches import Rejected
-from campussync.flows.sections.adapters.unitime import elements, schedule, snapshot, structure
+from campussync.flows.sections.adapters.unitime import elements, keeping, schedule, snapshot, structure
 from campussync.flows.sections.adapters.unitime.catalog import STOCK_TYPES
 from campussync.flows.sections.adapters.unitime.classes import ClassMerge, Context
 from campussync.flows.sections.adapters.unitime.elements import Element
@@ -57,7 +57,7 @@ class OfferingMerge:
         self._change = Change(match.place, [*match.sections, *match.leaving], is_new=match.offering is None)
         self._links: dict[str, frozenset[str]] = {}
 
-    def run(self) -> Change:
+    def run(self, *, may_overwrite: bool = False) -> Change:
         change, match = self._change, self._match
         change.differences += [differences.missing(key) for key in self._sections if key not in match.class_ids]
         change.differences += map(differences.surplus, match.leaving)
@@ -65,7 +65,7 @@ class OfferingMerge:
         change.plan.kept = match.unmatched
         try:
             if change.keys:
-                self._merge(self._start())
+                self._merge(self._start(), may_overwrite=may_overwrite)
         except Rejected as fault:
             change.reject(fault.cause, fault.detail)
             known = change.differing
@@ -90,7 +90,7 @@ class OfferingMerge:
         elements.new("course", offering, subject=place.subject, courseNbr=place.number, controlling=True)
         return offering
 
-    def _merge(self, offering: Element) -> None:
+    def _merge(self, offering: Element, *, may_overwrite: bool) -> None:
         change, match = self._change, self._match
         if offering.get("offered") == "false":  # The export hides its classes until it is offered.
             offering.set("offered", "true")
@@ -99,7 +99,8 @@ class OfferingMerge:
         classes = list(snapshot.classes_of(offering))
         by_id = {each.get("id", ""): each for each in classes}
         subparts_before = {config: _subparts(config) for config in offering.iterfind("config")}
-        leaving = [by_id[class_id] for class_id in match.leaving.values()]
+        staying = self._spare_enrolled(offering, by_id, may_overwrite=may_overwrite)
+        leaving = [by_id[class_id] for key, class_id in match.leaving.items() if key not in staying]
         shrunk = set(map(structure.config_of, leaving))
         found = {key: by_id[class_id] for key, class_id in match.class_ids.items()}
         for class_ in found.values():
@@ -113,13 +114,23 @@ class OfferingMerge:
         structure.remove_classes(leaving)
         self._merge_title(offering)
         self._judge_adoption()
-        if not (change.differing or is_tidied):
+        if not (change.differing - staying or is_tidied):
             return
         if len(by_id) < len(classes):
             detail = "An import would delete one. Give each its own suffix."
             raise Rejected("Two classes in its offering have one id.", detail)
         self._finish(offering, shrunk, subparts_before)
         change.document = offering
+
+    def _spare_enrolled(self, offering: Element, by_id: Mapping[str, Element], *, may_overwrite: bool) -> set[Key]:
+        """The sections whose classes should go, but stay."""
+        plan, has_students = self._change.plan, self._context.snapshot.may_have_enrolments
+        enrolled = {key: id_ for key, id_ in self._match.leaving.items() if has_students(offering, by_id[id_])}
+        if may_overwrite:
+            plan.lost |= dict.fromkeys(enrolled, "Its class is deleted with its enrolments.")
+            return set()
+        plan.rejected |= {key: keeping.for_enrolments(key, class_id) for key, class_id in enrolled.items()}
+        return set(enrolled)
 
     def _finish(self, offering: Element, shrunk: set[Element], subparts_before: Mapping[Element, list[bytes]]) -> None:
         """`shrunk` has the configurations that have lost classes."""
@@ -145,6 +156,8 @@ class OfferingMerge:
         for config in untouched:  # An import leaves alone the classes of a configuration that lists none.
             elements.remove(config, "class")
         self._keep_instructors(offering)
+        if not self._context.settings.replace_limit_ranges:
+            keeping.require_no_hidden_range(offering, {*self._match.class_ids.values(), *self._match.leaving.values()})
         self._repeat_the_rest(offering)
 
     def _merge_class(self, key: Key, offering: Element, found: dict[Key, Element]) -> None:

@@ -30,7 +30,16 @@ def plan(batch: Batch, settings: UniTimeSettings, read: Read) -> list[Change]:
     return list(_changes(batch, settings, read, homeless)) if homeless else changes
 
 
-def _changes(batch: Batch, settings: UniTimeSettings, read: Read, staying: Collection[Key]) -> Iterator[Change]:
+def plan_again(batch: Batch, context: Context, earlier: Change) -> Change:
+    """What one offering of the batch needs according to a later export."""
+    staying = batch.sections.keys() - set(earlier.keys)
+    [change] = _changes(batch, context.settings, lambda _: context, staying, earlier.place)
+    return change
+
+
+def _changes(
+    batch: Batch, settings: UniTimeSettings, read: Read, staying: Collection[Key], only: Place | None = None
+) -> Iterator[Change]:
     wanted: dict[Place, dict[Key, Section]] = defaultdict(dict)
     gone: dict[Place, list[Key]] = defaultdict(list)
     for key, section in sorted(batch.sections.items()):
@@ -42,11 +51,11 @@ def _changes(batch: Batch, settings: UniTimeSettings, read: Read, staying: Colle
         for place in [Place(*each.place) for each in batch.receipts.get(key, ())] or [settings.place_of(key, holding)]:
             gone[place].append(key)
     places = sorted(wanted.keys() | gone.keys())
-    for session in sorted({place.session for place in places}):
+    for session in [only.session] if only else sorted({place.session for place in places}):
         here = [place for place in places if place.session == session]
         if context := read(session):
             matches = [matching.match(context, place, wanted[place], gone[place], batch.receipts) for place in here]
-            yield from _of_session(context, matches, may_overwrite=batch.may_overwrite)
+            yield from _of_session(context, matches, only, may_overwrite=batch.may_overwrite)
             continue
         for place in here:
             change = Change(place, list(wanted[place]), differences=list(map(differences.missing, wanted[place])))
@@ -58,7 +67,7 @@ def _changes(batch: Batch, settings: UniTimeSettings, read: Read, staying: Colle
             yield change
 
 
-def _of_session(context: Context, matches: list[Match], *, may_overwrite: bool) -> Iterator[Change]:
+def _of_session(context: Context, matches: list[Match], only: Place | None, *, may_overwrite: bool) -> Iterator[Change]:
     own = [each for each in matches if each.controlling_course == each.place[3:]]
     combinations: dict[str, dict[Key, str]] = defaultdict(dict)
     for match in own:
@@ -67,7 +76,7 @@ def _of_session(context: Context, matches: list[Match], *, may_overwrite: bool) 
                 combinations[section.cross_list][key] = match.class_ids.get(key, key.id)
     groups = {key: group for each in combinations.values() for group in [frozenset(each.values())] for key in each}
     unnamed = frozenset(class_id for match in own for class_id in match.unnamed)
-    for match in matches:
+    for match in (each for each in matches if only in (None, each.place)):
         if match.controlling_course != match.place[3:]:
             yield _cross_listed(match)
         elif any(len(groups.get(key, ())) > LARGEST_COMBINATION for key in match.sections):
@@ -76,7 +85,7 @@ def _of_session(context: Context, matches: list[Match], *, may_overwrite: bool) 
             change.reject(cause, "Divide the combination in PeopleSoft.")
             yield change
         else:
-            change = OfferingMerge(context, match, groups, unnamed).run()
+            change = OfferingMerge(context, match, groups, unnamed).run(may_overwrite=may_overwrite)
             if (
                 not may_overwrite
                 and change.document is not None

@@ -1,11 +1,11 @@
 """A class's times, dates and rooms.
 
 They are sent only when they must change, because an import replaces the class's bookings and can clear its time
-preferences. The export shows just one time for a class, derives its end, and goes on showing one that was cleared.
-So a digest records what was sent, together with what the export then showed.
+preferences. The export shows just one time for a class, and derives its end. So a digest records
+what was sent, together with what the export then showed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from functools import cache
@@ -103,7 +103,13 @@ class Schedule:
         ]
         return ":".join(["cancelled" if self.is_cancelled else "running", *texts])
 
+    @property
+    def has_lost_its_time(self) -> bool:
+        return bool(self.shown and not self.bookings and self._is_ours("times"))
+
     def is_in_step(self, receipt: Receipt | None, *, has_our_id: bool) -> bool:
+        if self.has_lost_its_time:
+            return False
         if receipt and receipt.digest is None and "id" in receipt.memo:  # A request's outcome is unknown.
             return False
         state, *known = ((receipt and receipt.digest) or "").split(":")
@@ -147,26 +153,27 @@ class Schedule:
         if any(len(each.rooms) > 1 for each in bookings):
             detail = "UniTime's export does not say which meeting has which room. Leave it one room, or none."
             raise Rejected("A class in its offering has several times, and several rooms that are UniTime's.", detail)
-        if bookings or not shown:
+        if bookings or not shown or self.has_lost_its_time:
             return [element for booking in bookings for element in _meetings(booking)]
         # A meeting whose one date is not on its day replaces all the bookings by none.
         day = self.catalog.first_day
         other = WEEK[(day + timedelta(1)).weekday()]
         return [elements.new("meeting", days=other, startTime="0800", endTime="0900", startDate=day, endDate=day)]
 
-    def keep_time_preferences(self, sent: Element, own: Mapping[str, bool]) -> list[str]:
+    def keep_time_preferences(self, sent: Element, own: Mapping[str, Sequence[Element]]) -> list[str]:
         """An import clears a class's `own` unless this `time` has one of their patterns. Return what it would lose."""
-        if not any(own.values()) or sent.get("timePattern") in own:
+        if sent.get("timePattern") in own:
             return []
         booking = Booking(sent.get("days", ""), sent.get("startTime", ""), sent.get("endTime", ""), frozenset(), ())
         shapes, shown = self.catalog.time_patterns, self.shown
-        for name in own:
+        for name, marks in own.items():
             stays = shown and shown.time_pattern == name and shown.booking[:3] == booking[:3]
-            if stays or shapes.get(name) == (len(booking.days), booking.minutes):
+            is_exactly = any((each.get("days"), each.get("time", "").zfill(4)) == booking[:2] for each in marks)
+            if stays or (is_exactly and name not in shapes) or shapes.get(name) == (len(booking.days), booking.minutes):
                 sent.set("timePattern", name)
                 return []
-        # An exact time is no more than the class's old time, which is PeopleSoft's to replace.
-        return sorted(name for name, is_marked in own.items() if is_marked and name in shapes)
+        # One pattern with nothing marked is what an import leaves. It says only how often and how long the class met.
+        return sorted(own) if len(own) > 1 or any(own.values()) else []
 
     def _one_time(self, booking: Booking) -> list[Element]:
         """A `time` is matched to UniTime's time patterns, which `meeting` is not."""
@@ -189,7 +196,7 @@ class Schedule:
     def _shows_the_times(self) -> bool:
         """Whether the export shows all that it can of what was sent."""
         if not (self.shown and self.bookings):
-            return not self.bookings
+            return not (self.shown or self.bookings)
         shown = self.shown.booking
         days = {WEEK[day.weekday()] for each in self.bookings for day in on_days(each.dates, each.days)}
         return set(shown.days) == days and shown.start in {each.start for each in self.bookings}

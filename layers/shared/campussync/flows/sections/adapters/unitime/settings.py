@@ -57,6 +57,7 @@ class UniTimeSettings(TargetSettings):
     sessions: dict[Term, AcademicSession] = Field(default={})
     components: dict[Code, Text] = Field(default={})
     rooms: dict[Code, tuple[Text, Text]] = Field(default={})
+    replace_limit_ranges: bool = False
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -2,10 +2,11 @@
 
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 
+from campussync.core.errors import PermanentError
 from campussync.flows.sections.adapters.unitime.elements import Element
 
 _OUR_ID = re.compile("[^- ]{1,4}-[^-]*-[0-9]{1,9}-[^-]*-[^-]*")
@@ -36,9 +37,11 @@ def name_of(course: tuple[str, str], class_: Element) -> Name:
 
 
 class Snapshot:
-    def __init__(self, export: Element, export_preferences: Callable[[], Element]) -> None:
+    def __init__(self, export: Element, other_export: Callable[[str], Element]) -> None:
+        """`other_export` gives an export of the same session by its type."""
         self.taken_at = time.monotonic()
-        self._export_preferences = cache(export_preferences)
+        self._export, self._other_export = export, other_export
+        self._export_preferences = cache(lambda: other_export("preferences"))
         self.offerings = {
             course_of(course): each for each in export.iterfind("offering") for course in each.iterfind("course")
         }
@@ -47,14 +50,47 @@ class Snapshot:
     def own_date_pattern(self, class_id: str) -> str | None:
         return next((each.get("pattern") for each in self._preferences[0].get(class_id, ())), None)
 
-    def own_time_patterns(self, class_id: str) -> dict[str, bool]:
-        """Each with whether times are marked in it. Those that an import adds have none."""
+    def own_time_patterns(self, class_id: str) -> dict[str, list[Element]]:
+        """Each with the times that are marked in it. The one that an import adds has none."""
         own = (pref for each in self._preferences[0].get(class_id, ()) for pref in each.iterfind("timePref"))
-        return {each.get("pattern", ""): each.find("pref") is not None for each in own}
+        return {each.get("pattern", ""): each.findall("pref") for each in own}
 
     def links(self, class_id: str) -> list[frozenset[str]]:
         """The classes of each Meet With preference that this one is in."""
         return self._preferences[1].get(class_id, [])
+
+    def may_have_enrolments(self, offering: Element, class_: Element) -> bool:
+        if (enrolled := self._enrolled) is None:
+            return True
+        names = {name_of(course_of(course), class_) for course in offering.iterfind("course")}
+        return class_.get("id") in enrolled or not names.isdisjoint(enrolled)
+
+    def names_one_class(self, class_id: str) -> bool:
+        """An import of the timetable takes it for an external id or else a class's name, anywhere in the session."""
+        return self._classes_called[class_id] == 1
+
+    @cached_property
+    def shows_meetings(self) -> bool:
+        """A stock UniTime exports none."""
+        return self._export.find("offering/config//meeting") is not None
+
+    @cached_property
+    def _classes_called(self) -> Counter[str]:
+        return Counter(
+            called
+            for offering in self._export.iterfind("offering")
+            for each in classes_of(offering)
+            for called in {each.get("id", ""), " ".join(name_of(controlling_course(offering), each))}
+        )
+
+    @cached_property
+    def _enrolled(self) -> set[str | Name] | None:
+        """The classes that have students, by external id or else by name. None if the export is too large, say."""
+        try:
+            export = self._other_export("studentEnrollments")
+        except PermanentError:
+            return None
+        return {each.get("externalId") or name_of(course_of(each), each) for each in export.iterfind("student/class")}
 
     @cached_property
     def has_instructor_without_id(self) -> bool:
