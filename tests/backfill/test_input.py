@@ -15,7 +15,7 @@ from tests.support.cis import add, lines
 
 
 def read(text):
-    return list(edit_file.read(io.StringIO(text), "2028FA"))
+    return list(edit_file.read(io.StringIO(text), "2028FA", BackfillSettings(database="env:CIS").fields.values()))
 
 
 def test_used_keys_come_from_both_sides_however_they_are_spelled():
@@ -32,6 +32,7 @@ def test_used_keys_come_from_both_sides_however_they_are_spelled():
         ('{"new": {"subjectKey": "1.1"}}', "line 2: new.title: is required"),
         ('{"new": {"subjectKey": "1.1", "title": "T", "crossList": ["2.1"]}}', "did you mean 'crossLists'"),
         ('{"new": {"subjectKey": "1.1", "title": "T", "status": "Approved"}}', "did you mean 'state'"),
+        ('{"new": {"subjectKey": "1.1", "title": "T", "lectureUnit": 3}}', "did you mean 'lectureUnits'"),
         ('{"nwe": {}, "previus": 1}', "did you mean 'previous'"),
         ('{"previous": {"subjectKey": "1.1", "title": "T"}}', '"processType": "DE"'),
         ('{"term": "Fall 2027", "new": {"subjectKey": "1.1", "title": "T"}}', "term: must be a year"),
@@ -39,7 +40,7 @@ def test_used_keys_come_from_both_sides_however_they_are_spelled():
         ("[" * 5000, "line 2: is not one JSON object"),
         ("x" * 200_000, "100,000 characters"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_wrong_line_is_named(line, cause):
     with pytest.raises(BadInput) as raised:

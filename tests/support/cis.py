@@ -68,7 +68,7 @@ class Cis:
             self.sql(query, [str(year), f"cisBackfillAllowed{key}Year"])
 
     def enqueue(self, *changes):
-        return self.target.enqueue(edit_file.read(io.StringIO(lines(changes)), "2028FA"))
+        return self.target.enqueue(edit_file.read(io.StringIO(lines(changes)), "2028FA", self.settings.fields.values()))
 
     def update(self, record_id, assignments):
         self.sql(f"UPDATE subject_backfill_queue SET {assignments} WHERE subject_backfill_queue_id = {record_id}")

@@ -66,7 +66,7 @@ def _connect(call: Call) -> AbstractContextManager[Target]:
 def enqueue(call: Call, request: EnqueueArguments) -> Enqueued:
     """Queue JSON lines of subject edits with their used keys: all of them or, if a line is wrong, none."""
     with _connect(call) as cis, request.open() as file:
-        records = edit_file.read(file, rules.proposal_term(None, cis.years()))
+        records = edit_file.read(file, rules.proposal_term(None, cis.years()), _settings(call).fields.values())
         if request.dry_run:
             systems.guard(call.ledger, cis).check()
             return Enqueued(enqueued=sum(1 for _ in records), ids=[], dry_run=True)

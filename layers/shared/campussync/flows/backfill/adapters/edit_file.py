@@ -3,7 +3,7 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import lru_cache, partial
 from typing import IO, Annotated, Any, Literal
@@ -50,12 +50,15 @@ class Line(Arguments):
 
 
 _NAMES = {plain_name(name): name for name in Line.model_fields}
-_FIELDS = {plain_name(name): name for name in Subject.model_fields}
 
 
-def read(file: IO[str], default_term: str) -> Iterator[NewRecord]:
-    """The file's records. If any line is wrong, it ends by raising BadInput, which names the first few."""
+def read(file: IO[str], default_term: str, details: Iterable[str] = ()) -> Iterator[NewRecord]:
+    """The file's records. If any line is wrong, it ends by raising BadInput, which names the first few.
+
+    `details` are the further fields that have a column in CIS.
+    """
     faults, count = [], 0
+    fields = frozenset([*map(to_camel, Subject.model_fields), *details])
     try:
         for number, text in enumerate(iter(partial(file.readline, MAX_LINE), ""), 1):
             if len(text) == MAX_LINE or number > 2 * MAX_EDITS or (count := count + bool(text.strip())) > MAX_EDITS:
@@ -64,7 +67,7 @@ def read(file: IO[str], default_term: str) -> Iterator[NewRecord]:
                 raise BadInput("Nothing was queued: put one edit on each line, as `jq -c '.[]'` does for an array.")
             try:
                 if text.strip():
-                    yield _record(text, default_term)
+                    yield _record(text, default_term, fields)
             except BadInput as error:
                 faults.append(f"line {number}: {error}")
                 if len(faults) == _FAULTS_TO_NAME:
@@ -77,21 +80,22 @@ def read(file: IO[str], default_term: str) -> Iterator[NewRecord]:
         raise BadInput("\n  ".join(["Nothing was queued:", *faults]))
 
 
-def _require_no_misspelling(side: str, subject: Subject | None) -> None:
-    """Unknown fields pass through, so a misspelt one would leave its subject without a state or relatives."""
+def _require_no_misspelling(side: str, subject: Subject | None, fields: frozenset[str]) -> None:
+    """Unknown fields pass through, so a misspelt one would leave its subject without a state, relatives or units."""
     for name, value in ((subject and subject.model_extra) or {}).items():
         is_state = name == "status" and str(value).strip().lower() in ("approved", "proposed")
-        meant = "state" if is_state else _nearest_field(name[:80])
-        if subject and meant and meant not in subject.model_fields_set:
-            raise BadInput(f"{side}: unknown field {name[:80]!r}; did you mean {to_camel(meant)!r}?")
+        meant = "state" if is_state else _nearest_field(name[:80], fields)
+        if subject and meant and plain_name(meant) not in map(plain_name, subject.model_fields_set):
+            raise BadInput(f"{side}: unknown field {name[:80]!r}; did you mean {meant!r}?")
 
 
 @lru_cache(maxsize=1024)
-def _nearest_field(name: str) -> str | None:
-    return next((_FIELDS[each] for each in get_close_matches(name, _FIELDS, 1, 0.85)), None)
+def _nearest_field(name: str, fields: frozenset[str]) -> str | None:
+    known = {plain_name(each): each for each in fields}
+    return None if name in known else next((known[each] for each in get_close_matches(name, known, 1, 0.85)), None)
 
 
-def _record(text: str, default_term: str) -> NewRecord:
+def _record(text: str, default_term: str, fields: frozenset[str]) -> NewRecord:
     try:
         data = from_json(text.strip(), allow_inf_nan=False)
     except ValueError as error:
@@ -102,7 +106,7 @@ def _record(text: str, default_term: str) -> NewRecord:
     line = parse(Line, given)
     subjects = [subject for subject in (line.new, line.previous) if subject]
     for side in ("previous", "new"):
-        _require_no_misspelling(side, getattr(line, side))
+        _require_no_misspelling(side, getattr(line, side), fields)
     previous, new = (to_json(given[side]).decode() if side in given else None for side in ("previous", "new"))
     return NewRecord(
         subject_key=subjects[0].subject_key,
