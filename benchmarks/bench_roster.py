@@ -18,7 +18,7 @@ def _college(scale):
 
 def empty(stack, **settings):
     stack.configure(roster=settings)
-    stack.call("roster.reset_filter", reason="benchmark")
+    stack.call("roster.reset_filter", reason="benchmark", disown=True)
     stack.call("roster.adopt", reason="benchmark")
     stack.sql("ledger", "TRUNCATE roster_mirror, roster_changes, roster_parse_cache")
     stack.sql("lms", "TRUNCATE lms.persons, lms.groups, lms.memberships, lms.group_links")

@@ -27,7 +27,7 @@ def _year(kind, write, people, stack, scale):
     _run(stack, "approve the undo", "approve", undo["runId"], "--reason", "benchmark", persons_inserted=size // 4)
     _run(stack, "reconcile", "reconcile", persons_updated=0, groups_updated=0, memberships_inserted=0)
     assert kind != "database" or _in_lms(stack, "memberships") == night.memberships
-    stack.call("roster.reset_filter", reason="benchmark")
+    stack.call("roster.reset_filter", reason="benchmark", disown=True)
     _run(stack, "cut-over, as a dry run", "import", write(night, path), "--dry-run", persons_inserted=size)
 
 

@@ -47,7 +47,7 @@ def test_adoption_keeps_sso_integration_ids_and_dates(canvas, read_both_ways):
         return person("P1", name), group("T", name, type="Term"), *units, group("G1", name, term="T", parent="D")
 
     canvas.load(*feed("Old"))
-    canvas.call("reset_filter", reason="as at a cut-over")
+    canvas.call("reset_filter", reason="as at a cut-over", disown=True)
     dates = {"start_date": "2026-01-05T00:00:00Z", "end_date": "2026-06-01T00:00:00Z"}
     edit(canvas, "users", "P1", authentication_provider_id="7")
     edit(canvas, "accounts", "D", integration_id="kept")
@@ -71,7 +71,7 @@ def test_a_course_in_another_account_or_term_is_shown_moved_and_moved_back(canva
         return [canvas.state()["courses"]["G1"].get(name) for name in ("account_id", "term_id", "restricted")]
 
     canvas.load(*feed("A", "S", "Old"))
-    canvas.call("reset_filter", reason="as at a cut-over")
+    canvas.call("reset_filter", reason="as at a cut-over", disown=True)
     edit(canvas, "sections", "G1", name="Its own")
     before, held = canvas.state(), canvas.load(*feed("B", "T", "New"))
     assert place() == [before["accounts"]["A"]["id"], before["terms"]["S"]["id"], None]
@@ -133,7 +133,7 @@ def test_a_section_stays_in_its_course_and_undo_concludes_nothing(canvas, read_b
 
 def test_enrolments_in_a_section_without_an_id_hold_the_cut_over(canvas):
     canvas.load(*school())
-    canvas.call("reset_filter", reason="as at a cut-over")
+    canvas.call("reset_filter", reason="as at a cut-over", disown=True)
     state = canvas.state()
     canvas.state(state | {"sections": {"~1": state["sections"]["G1"]}})
     report = canvas.load(*school())
@@ -157,25 +157,54 @@ def test_what_a_sticky_field_swallowed_is_reported_and_sent_again(canvas, read_b
     assert canvas.state()["courses"]["G2"]["status"] == "completed"
 
 
-@pytest.mark.parametrize("was", ["a draft", "a concluded draft", "in use"])
-def test_a_course_that_returns_is_published_only_if_it_was(canvas, was):
-    canvas.load(*school(1), group("G2"))
-    if was == "in use":
-        edit(canvas, "courses", "G1", published=True)
-        edit(canvas, "enrollments", next(iter(canvas.state()["enrollments"])), last_activity_at="2026-02-01T00:00:00Z")
-    night = load(canvas, person("P1"), group("G2"))
-    assert canvas.state()["courses"]["G1"]["status"] == ("completed" if was == "in use" else "active")
-    if was == "a concluded draft":
-        edit(canvas, "courses", "G1", status="completed")
+def test_undo_leaves_each_course_as_published_and_as_concluded_as_it_was(canvas):
+    def courses():
+        return {key: (each["status"], bool(each.get("published"))) for key, each in canvas.state()["courses"].items()}
+
+    canvas.load(*school(1), group("draft"), group("over"), group("stays"))
+    edit(canvas, "courses", "G1", published=True)
+    edit(canvas, "courses", "over", published=True, status="completed")
+    before, night = courses(), load(canvas, person("P1"), group("stays"))
+    assert courses() == before | {"G1": ("completed", True)}
     undo = canvas.run("undo", runId=night["runId"])
     rows = canvas.call("plan", runId=undo["runId"], kind="groups")["rows"]
-    assert (undo["status"], [row["effect"] for row in rows]) == ("succeeded", ["restore"])
+    assert (undo["status"], {row["effect"] for row in rows}) == ("succeeded", {"restore"})
+    assert (courses(), statuses(canvas)) == (before, ["active"])
+    assert canvas.outcome(canvas.run("reconcile")) == NOTHING
+
+
+@pytest.mark.parametrize("was_entered", [False, True])
+def test_a_course_that_an_earlier_version_concluded_is_published_only_if_a_student_entered_it(canvas, was_entered):
+    canvas.load(*school(1), group("G2"))
+    if was_entered:
+        edit(canvas, "enrollments", next(iter(canvas.state()["enrollments"])), last_activity_at="2026-02-01T00:00:00Z")
+    load(canvas, person("P1"), group("G2"))
+    canvas.ledger.execute("TRUNCATE roster_closings")
+    edit(canvas, "courses", "G1", status="completed", published=was_entered)
+    assert load(canvas, *school(1), group("G2"))["status"] == "succeeded"
     course = canvas.state()["courses"]["G1"]
-    assert (course["status"], bool(course.get("published")), statuses(canvas)) == (
-        "active",
-        was == "in use",
-        ["active"],
-    )
+    assert (course["status"], bool(course.get("published")), statuses(canvas)) == ("active", was_entered, ["active"])
+
+
+def test_dates_that_the_feed_gives_are_reconciled_and_others_are_left(canvas, read_both_ways):
+    canvas.load(TERM, group("G1", **DATES), group("G2", term="T", **DATES), group("G3"))
+    before, own = canvas.state(), {"end_date": "2026-02-01T12:00:00Z", "restricted": True}
+    for table, key in (("terms", "T"), ("courses", "G1"), ("courses", "G2"), ("courses", "G3")):
+        edit(canvas, table, key, **own)
+    assert canvas.outcome(canvas.run("reconcile", repair=True)) == ("succeeded", {"groups updated": 2})
+    state = canvas.state()
+    assert state["terms"]["T"]["end_date"] == before["terms"]["T"]["end_date"]
+    ends = [state["courses"][key]["end_date"] for key in ("G1", "G2", "G3")]
+    assert ends == [before["courses"]["G1"]["end_date"], own["end_date"], own["end_date"]]
+
+
+def test_an_undo_that_cannot_move_a_course_back_does_not_succeed(canvas):
+    canvas.state({"courses": {"G1": {"id": -1, "short_name": "G1", "long_name": "G1", "status": "active"}}})
+    report = load(canvas, TERM, group("G1", term="T"))
+    undo = canvas.run("undo", runId=report["runId"])
+    undo = canvas.approve(undo) if undo["status"] == "held" else undo
+    assert canvas.state()["courses"]["G1"]["term_id"] == canvas.state()["terms"]["T"]["id"]
+    assert (undo["status"], "move it back in Canvas" in causes(canvas, undo)["group G1"]) == ("partial", True)
 
 
 def test_reopening_a_course_revives_the_enrolments_that_concluding_completed(canvas):

@@ -16,7 +16,7 @@ def _effects(site, report, **filters):
 
 def _before_us(site, *records):
     site.load(*records)
-    site.call("reset_filter", reason="as at a cut-over")
+    site.call("reset_filter", reason="as at a cut-over", disown=True)
 
 
 def test_a_cut_over_shows_what_it_would_overwrite_and_waits(site):

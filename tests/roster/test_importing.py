@@ -1,6 +1,7 @@
 import pytest
 
-from campussync.core.errors import BadInput, Conflict
+from campussync.core.errors import BadInput, Conflict, TransientError
+from campussync.flows.roster import mirror
 from tests.roster.files import ONEROSTER, document, group, member, members, person, school, sourcedid, zipped
 
 NOTHING = ("succeeded", {})
@@ -254,9 +255,26 @@ def test_an_id_moved_to_another_account_leaves_no_enrolment_stranded(site):
     assert site.sql("SELECT person_id FROM lms.memberships ORDER BY 1") == [(2,), (3,), (20,)]
 
 
-def test_after_a_reset_only_what_is_listed_again_can_be_removed(site):
+def test_after_a_reset_what_the_file_omits_is_removed_on_approval(site):
+    site.load(*school(5), group("G2"), members("G2", "P2"))
+    for _ in range(2):
+        site.call("reset_filter", reason="test")
+    site.sql("DELETE FROM lms.persons WHERE sis_id = 'P5'")
+    listed = person("N1", old="P1"), person("P2"), person("P4", "", given=""), group("G1"), members("G1", "N1", "P2")
+    held = site.load(*listed)
+    assert (held["status"], "before its reset" in held["errorMessage"], len(site.seats())) == ("held", True, 5)
+    site.approve(held)
+    assert site.people() == {"N1": "active", "P2": "active", "P3": "suspended", "P4": "active"}
+    assert site.sql("SELECT sis_id FROM lms.groups WHERE status = 'active'") == [("G1",)]
+    assert site.seats() == {"G1 N1 learner", "G1 P2 learner"}
+    site.approve(site.load(*listed[:2], *listed[3:]))
+    assert (site.people()["P4"], site.outcome(site.load(*listed[:2], *listed[3:]))) == ("suspended", NOTHING)
+
+
+def test_after_a_reset_that_disowns_only_what_is_listed_again_can_be_removed(site):
     latest = site.load(*school())
-    assert site.call("reset_filter", reason="test")["forgotten"] == {"persons": 3, "groups": 1, "memberships": 3}
+    forgotten = site.call("reset_filter", reason="test", disown=True)["forgotten"]
+    assert forgotten == {"persons": 3, "groups": 1, "memberships": 3}
     assert site.load(*school(2))["counts"]["persons"]["inserted"] == 2
     assert (site.people(), len(site.seats())) == (ALL_ACTIVE, 3)
     with pytest.raises(BadInput, match="nothing to reject"):
@@ -310,8 +328,11 @@ def test_an_enrolment_moves_to_another_class_unless_the_feed_reuses_ids(site):
     assert site.seats() == {"C2 U1 learner", "C1 U2 instructor"}
     site.load(content=_enrolments("E1,active,C2,U2,student"), partial=True)
     moved = site.load(content=_enrolments("E2,active,C2,U2,teacher"), partial=True)
-    assert "C1 U2 instructor" in site.seats()
+    assert ({"C1 U2 instructor", "C2 U2 instructor"} <= site.seats(), moved["status"]) == (True, "partial")
     assert any("now names another class" in cause for _, cause, _ in site.problems(moved))
+    site.load(content=_enrolments("E5,tobedeleted,C1,U2,teacher"), partial=True)
+    assert site.load(content=_enrolments("E2,active,C2,U2,teacher"), partial=True)["status"] == "succeeded"
+    assert "C1 U2 instructor" not in site.seats()
 
 
 def test_an_id_that_stands_for_no_enrolment_or_for_several_removes_nothing(site):
@@ -343,3 +364,17 @@ def test_someone_who_was_deleted_and_returns_gets_their_memberships(site):
     site.load(person("P3", delete=True), partial=True)
     site.load(person("P3"), members("G1", "P3"), partial=True)
     assert len(site.seats()) == 3
+
+
+def test_a_course_that_was_archived_by_hand_stays_so_when_it_leaves_and_returns(site, monkeypatch):
+    def cut_off_once(*_):
+        monkeypatch.setattr(mirror, "take", take)
+        raise TransientError("The connection was cut.")
+
+    site.load(*(whole := [group("G1"), group("G2"), group("G3")]))
+    site.sql("UPDATE lms.groups SET status = 'archived' WHERE sis_id = 'G1'")
+    take = mirror.take
+    monkeypatch.setattr(mirror, "take", cut_off_once)
+    assert site.load(group("G3"))["status"] == site.load(*whole)["status"] == "succeeded"
+    assert site.outcome(site.run("reconcile", repair=True)) == NOTHING
+    assert site.sql("SELECT sis_id FROM lms.groups WHERE status = 'archived'") == [("G1",)]

@@ -58,7 +58,7 @@ def test_a_roster_goes_in_is_renamed_leaves_and_returns(its):
 
 def test_a_cut_over_changes_memberships_under_the_ids_that_they_have(its):
     its.load(*school())
-    its.call("reset_filter", reason="as at a cut-over")
+    its.call("reset_filter", reason="as at a cut-over", disown=True)
     state = its.state()
     state["memberships"] = {f"itsla-{n}": each for n, each in enumerate(state["memberships"].values())}
     state["persons"]["P1"] |= {"profile": "Administrator", "phone": "1"}
@@ -74,7 +74,7 @@ def test_a_cut_over_changes_memberships_under_the_ids_that_they_have(its):
 
 def test_a_cut_over_shows_the_role_and_place_that_it_replaces_and_undo_puts_them_back(its):
     its.load(person("P1"), group("H", type="School"), group("G1", "Old", parent="H"), members("G1", "P1"))
-    its.call("reset_filter", reason="as at a cut-over")
+    its.call("reset_filter", reason="as at a cut-over", disown=True)
     state = its.state()
     next(iter(state["memberships"].values()))["role"] = "07"
     state["groups"]["G1"]["title"] = "Its own"

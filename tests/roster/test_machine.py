@@ -12,7 +12,7 @@ from tests.support.stack import campussync, eventually
 @pytest.fixture
 def roster(stack):
     stack.configure()
-    stack.call("roster.reset_filter", reason="test")
+    stack.call("roster.reset_filter", reason="test", disown=True)
     stack.sql("lms", "TRUNCATE lms.persons, lms.groups, lms.memberships, lms.group_links")
     return stack
 

@@ -1,9 +1,12 @@
 """A restored ledger or LMS, a second stack, and the nightly comparison."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from campussync.flows.roster.adapters.database import Database
 from tests.roster.files import group, members, person, school
+from tests.soak.drivers.lms import Lms
 
 NOTHING = ("succeeded", {})
 _LEDGER = "roster_mirror roster_removed roster_feeds roster_changes counters"
@@ -85,6 +88,55 @@ def test_an_lms_that_another_stack_has_taken_is_not_written(site):
     assert ("Another stack" in held["errorMessage"], len(site.people())) == (True, 3)
     _recover(site)
     assert site.sql("SELECT DISTINCT family_name FROM lms.persons") == [("Doe",)]
+
+
+def _term(first, last):
+    """Each person is in a class of their own."""
+    keys = range(first, last)
+    return [
+        *(person(f"P{n}") for n in keys),
+        *(group(f"G{n}") for n in range(9)),
+        *(members(f"G{n}", f"P{n}") for n in keys),
+    ]
+
+
+def _in_lms(site):
+    people, seats = Lms(SimpleNamespace(services=SimpleNamespace(call=site.stack.samples)), site.target["kind"]).read()
+    return {key for key, _ in people}, set(seats)
+
+
+@pytest.mark.parametrize("kind", ["canvas", "itslearning", "moodle"])
+def test_a_restored_service_holds_the_next_import(site, kind):
+    site.use(kind)
+    site.load(*_term(0, 5))
+    backup = site.state()
+    site.load(*_term(2, 7))
+    site.state(backup)
+    held = site.load(*_term(2, 8))
+    assert (held["status"], "campussync roster adopt" in held["errorMessage"]) == ("held", True)
+    assert site.state() == backup
+    _recover(site)
+    assert site.load(*_term(2, 8))["status"] == "succeeded"
+    assert _in_lms(site) == ({f"P{n}" for n in range(2, 8)}, {(f"G{n}", f"P{n}") for n in range(2, 8)})
+
+
+def test_a_teacher_who_takes_back_all_of_a_nights_drops_does_not_hold_the_next(site):
+    site.use("canvas")
+    site.load(*school(6))
+    before = site.state()
+    site.load(*school(6)[:-1], members("G1", "P1"))
+    site.state(before)
+    assert site.load(*school(7)[:-1], members("G1", "P1", "P7"))["status"] == "succeeded"
+    assert ("G1", "P7") in _in_lms(site)[1]
+
+
+def test_an_approval_is_held_if_another_stack_has_overwritten_the_latest_import(site):
+    site.use("canvas")
+    site.load(*school(4))
+    site.load(*(person(f"P{n}", "Ours") for n in range(1, 5)), *school(4)[4:])
+    held, state = site.load(person("P1", "Ours")), site.state()
+    site.state(state | {"users": {key: user | {"last_name": "Theirs"} for key, user in state["users"].items()}})
+    assert (site.approve(held)["status"], len(_in_lms(site)[1])) == ("held", 4)
 
 
 def test_drift_stands_until_it_is_repaired(site):

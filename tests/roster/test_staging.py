@@ -9,7 +9,7 @@ def cached(site):
 
 def test_records_that_are_skipped_as_unchanged_are_still_counted_and_compared(site):
     site.load(*school())
-    site.call("reset_filter", reason="test")
+    site.call("reset_filter", reason="test", disown=True)
     site.sql("TRUNCATE lms.memberships")
     report = site.load(*school(2), person("P4", more="<demographics><bday>x</bday></demographics>"))
     assert site.seats() == {"G1 P1 learner", "G1 P2 learner"}

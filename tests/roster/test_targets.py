@@ -199,7 +199,7 @@ def test_a_partial_file_removes_what_the_lms_had_before_the_feed(site, kind):
     if kind == "canvas":  # A draft would need no closing.
         (state := site.state())["courses"]["G2"]["published"] = True
         site.state(state)
-    site.call("reset_filter", reason="as at a cut-over")
+    site.call("reset_filter", reason="as at a cut-over", disown=True)
     drops = members("G1", member("P1", delete=True), member("Nobody", delete=True))
     gone = person("P2", delete=True), person("Nobody", delete=True), group("G2", delete=True), drops
     counts = {"persons deleted": 1, "groups deleted": 1, "memberships deleted": 1}
@@ -213,7 +213,7 @@ def test_undo_leaves_what_the_import_only_adopted_as_it_was(site, kind):
         site.use(kind)
     for _ in range(2):  # Moodle shows `suspended` only once it has been sent.
         site.load(*school())
-        site.call("reset_filter", reason="as at a cut-over")
+        site.call("reset_filter", reason="as at a cut-over", disown=True)
     before = contents(site)
     wrong = person("P1", "Wrong"), person("P2"), person("P4"), group("G1", "Wrong"), members("G1", "P1", "P2", "P4")
     undone = site.run("undo", runId=site.approve(site.load(*wrong))["runId"])
@@ -226,7 +226,7 @@ def test_undo_leaves_what_the_import_only_adopted_as_it_was(site, kind):
 def test_canvas_is_asked_what_it_had_however_large_the_batch(site):
     site.use("canvas")
     site.load(person("P2100"), group("G1"), members("G1", "P2100"))
-    site.call("reset_filter", reason="as at a cut-over")
+    site.call("reset_filter", reason="as at a cut-over", disown=True)
     site.approve(site.run("undo", runId=site.load(*school(2100))["runId"]))
     users, _, enrolments = contents(site)
     assert [user["login_id"] for user in users if user["status"] == "active"] == ["p2100"]

@@ -10,6 +10,7 @@ from campussync.core.runs import Request, Run, leases
 from campussync.flows.roster import store
 from campussync.flows.roster.domain.tally import Tally
 from campussync.flows.roster.models import FLOW
+from campussync.flows.roster.planning import leftovers
 from campussync.flows.roster.store import Plan
 
 KINDS = ACCESS, DRIFT, INVALID, REFUSED, UNREADABLE = "access", "drift", "invalid", "refused", "unreadable"
@@ -65,6 +66,7 @@ def keep_problems(ledger: Connection, plan: Plan, run: Run) -> None:
     if kept := applied.total("kept access"):
         what = f"Removals of the feed {feed} that did not take effect, so that access remains: {kept:,}."
         _note(ledger, ACCESS, plan, run, " ".join([what, *plan.file.get("access_causes", ())]))
+    leftovers.settle(ledger, plan)
     values = {"feed": feed, "run_id": plan.run_id, "is_full": plan.is_full, "etag": plan.file.get("etag")}
     run_endings.clear(ledger, [run_id for [run_id] in ledger.execute(store.SQL["made_good"], values) if run_id])
 

@@ -18,6 +18,7 @@ from campussync.flows.roster import admission, finalize, mirror, recovery, revie
 from campussync.flows.roster.definition import FLOW
 from campussync.flows.roster.health import SQL
 from campussync.flows.roster.models import ApproveArguments
+from campussync.flows.roster.planning import leftovers
 from campussync.flows.roster.settings import BACKUP, RosterSettings
 from campussync.flows.roster.sources import inbox
 
@@ -37,6 +38,8 @@ class ResetArguments(Decision):
     feed: Text | None = None
     seen: Text | None = None
     """The feed's `stamp` as the caller saw it."""
+    disown: bool = False
+    """Leave in the LMS for good what the next file omits."""
 
 
 class UploadPlace(Result):
@@ -138,7 +141,7 @@ def reject(call: Call, request: RejectArguments) -> Rejection:
 
 
 def reset_filter(call: Call, request: ResetArguments) -> Reset:
-    """Empty a feed's mirror. The LMS is untouched; what it holds is removed only after a file has listed it."""
+    """Empty a feed's mirror. The LMS is untouched, and the next full file is held if it would remove anything."""
     ledger = call.ledger
     is_known = ledger.execute("SELECT FROM roster_feeds WHERE name = %s", [request.feed]).rowcount
     feed = request.feed if request.feed and is_known else _settings(call).feed_name(request.feed)
@@ -147,10 +150,11 @@ def reset_filter(call: Call, request: ResetArguments) -> Reset:
         store.lock_decisions(ledger)
         request.require_unchanged(request.seen, _stamp(call, feed), "The feed")
         forgotten = mirror.totals(ledger, feed)
+        (leftovers.disown if request.disown else leftovers.keep)(ledger, feed)
         ledger.execute(SQL["reset"], {"feed": feed})
         for kind in finalize.KINDS:
             problems.clear(ledger, FLOW.name, kind, [feed])
-        call.audit(request.reason, feed=feed, forgotten=forgotten)
+        call.audit(request.reason, feed=feed, forgotten=forgotten, disown=request.disown)
     return Reset(feed=feed, forgotten=forgotten)
 
 
@@ -166,7 +170,7 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
         with ledger.transaction():
             _require_no_run(call)
             ledger.execute(SQL["distrust"], {"is_overtaken": bool(lost)})
-            for feed in settings.feeds if _is_broken(guard) else ():
+            for feed in settings.feeds if target.database() is None or _is_broken(guard) else ():
                 what = f"The LMS may lack what the feed {feed} imported, or have what it removed."
                 problems.note(ledger, FLOW.name, Problem(finalize.DRIFT, feed, what, finalize.repair(feed)))
             call.audit(request.reason, systems=guard.systems, replayed=len(lost))

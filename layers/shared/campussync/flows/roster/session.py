@@ -119,6 +119,9 @@ class Session(Context):
         in_the_end = self._groups_in_the_end.get(group_id)
         return bool(self.group(group_id)) and not (in_the_end and in_the_end.active)
 
+    def was_open(self, group_id: str) -> bool:
+        return bool(self._query("was_open", key=group_id))
+
     def persons(self, ids: Collection[str]) -> Mapping[str, Person]:
         rows = self._query("of_other_feeds", feed="", kind=PERSONS, keys=list(ids)) if ids else []
         return {key: decode(PERSONS, value) for key, value in rows}

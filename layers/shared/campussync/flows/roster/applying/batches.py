@@ -13,7 +13,7 @@ from campussync.core import runs
 from campussync.core.database import one
 from campussync.core.errors import RetryLater
 from campussync.flows.roster import mirror, recovery, session, store, systems
-from campussync.flows.roster.applying import writing
+from campussync.flows.roster.applying import closings, writing
 from campussync.flows.roster.applying.replacements import Replacements
 from campussync.flows.roster.applying.writing import Refusal
 from campussync.flows.roster.domain.comparison import without
@@ -92,7 +92,7 @@ class _Batch:
         for refusal in (*_behind_stuck_ids(changes, self._stuck), *withheld):
             refusals[refusal.key][refusal.seat] = refusal
         sendable = _for_target(worker, plan, kind, changes, refusals)
-        answer = writing.write(target, kind, [] if plan.file.get("is_mirror_only") else sendable)
+        answer = self._send(target, [] if plan.file.get("is_mirror_only") else sendable)
         for refusal in answer.refusals:
             refusals[refusal.key][refusal.seat] = refusal
         for position, change in self._changes.items():
@@ -113,6 +113,12 @@ class _Batch:
                 mirror.drop_members(ledger, plan.feed, [each.key for each in sendable if each.key not in refusals])
             file = plan.file | {"access_causes": list(self._access_causes)[:3]}
             plan.update(ledger, applied_to=plan.sent_to, applied=self._tally.stored(), quiet_at=None, file=file)
+
+    def _send(self, target: Target[Any], changes: list[Change]) -> writing.Result:
+        if self._kind != GROUPS:
+            return writing.write(target, self._kind, changes)
+        closings.note(self._worker, self._plan, target, changes)
+        return writing.write(target, GROUPS, changes, staying_closed=closings.not_ours(self._worker, changes))
 
     def _account(self, position: int, change: Change, refusals: Mapping[str | None, Refusal]) -> None:
         """Count what took effect of one change, and note what the mirror is to take of it."""

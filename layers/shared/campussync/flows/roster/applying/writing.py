@@ -1,6 +1,6 @@
 """Hands a batch to the target as typed changes, and finds out which of them took effect."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from campussync.flows.roster import targets
@@ -24,7 +24,7 @@ class Result(NamedTuple):
     warnings: list[Refusal]
 
 
-def write(target: Target[Any], kind: Kind, changes: list[Change]) -> Result:
+def write(target: Target[Any], kind: Kind, changes: list[Change], staying_closed: Container[str] = ()) -> Result:
     """Whatever takes access away is read back, and counts as refused if the access is still there."""
     if not changes:
         return Result([], {}, [])
@@ -33,6 +33,7 @@ def write(target: Target[Any], kind: Kind, changes: list[Change]) -> Result:
     typed = [
         RecordChange(c.key, c.before, c.after, differing(c.before, c.after), c.old_key, c.link_to) for c in changes
     ]
+    typed = [each._replace(fields=each.fields - {"active"}) if each.id in staying_closed else each for each in typed]
     answer = target.write_groups(typed) if kind == GROUPS else swaps.write_persons(target, typed)
     refused = {each.id for each in answer.refusals}
     if closing := [

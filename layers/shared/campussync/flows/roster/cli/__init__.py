@@ -177,6 +177,7 @@ def reconcile(
 def reset_filter(
     reason: Reason,
     feed: Feed = None,
+    disown: Annotated[bool, typer.Option("--disown", help="Never remove what the next file omits.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     stack: StackName = None,
     as_json: AsJson = False,
@@ -186,10 +187,11 @@ def reset_filter(
     Example: campussync roster reset-filter --reason "the LMS was rebuilt"
     """
     if not yes:
-        output.note("What is in the LMS will no longer be removed, unless a later file lists it first. Go on? [y/N]")
+        omitted = "stay in the LMS for good" if disown else "be removed once you approve"
+        output.note(f"The next file will be a first import, and what it omits will {omitted}. Go on? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise BadInput("Nothing was changed. Answer y, or pass --yes.")
-    result = Stack(stack).call("roster.reset_filter", feed=feed, reason=reason)
+    result = Stack(stack).call("roster.reset_filter", feed=feed, disown=disown, reason=reason)
     forgotten = display.describe_counts(result["forgotten"]) or "nothing"
     output.print_result(result, as_json, f"The feed {result['feed']} forgot {forgotten}.")
 

@@ -61,7 +61,8 @@ def feeds(visit: Visit) -> Page:
 
 def reset_feed(visit: Visit) -> Done:
     feed = visit.choice(*(each["name"] for each in visit.stack.call("roster.feeds")))
-    visit.stack.call("roster.reset_filter", feed=feed, reason=visit.reason(), seen=_seen(visit, f"seen-{feed}"))
+    seen, disown = _seen(visit, f"seen-{feed}"), "disown" in visit.form
+    visit.stack.call("roster.reset_filter", feed=feed, reason=visit.reason(), seen=seen, disown=disown)
     return Done("/roster-feeds", f"The feed {feed} has forgotten what it imported.")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from campussync.core.database import Connection, load_queries, one
-from campussync.flows.roster.domain.records import MEMBERSHIPS, REMOVED, Problem, encode_members, label, warning
+from campussync.flows.roster.domain.records import MEMBERSHIPS, REMOVED, Problem, encode_members, label
 from campussync.flows.roster.sources.values import Item, Record
 
 SQL = load_queries(__file__, "enrolment_ids")
@@ -13,8 +13,8 @@ _UNKNOWN = (
     "To be removed, it must name its class, user and role."
 )
 _MOVED = (
-    "its sourcedId now names another class, but this feed reuses ids. "
-    "It is kept until a row removes it or a full file leaves it out."
+    "Its sourcedId now names another class, but this feed reuses ids, so that may be a move or a second class. "
+    "If the member has left this one, send a row that removes it, or a full file."
 )
 
 
@@ -38,7 +38,7 @@ def removals(ledger: Connection, feed: str) -> Iterator[Item]:
         if is_same_class or not reuses_ids:
             yield _removal(group, line, [seat])
         else:  # Some exporters number each file's rows anew, and then this is just a second class.
-            yield warning(label(MEMBERSHIPS, group, seat), _MOVED, f"enrollments.csv line {line}")
+            yield Problem(MEMBERSHIPS, label(MEMBERSHIPS, group, seat), _MOVED, f"enrollments.csv line {line}")
     for group, lines, names in ledger.execute(SQL["removals"], {"feed": feed}):
         if group:
             yield _removal(group, min(lines), names)

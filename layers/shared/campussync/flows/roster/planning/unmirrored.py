@@ -1,4 +1,4 @@
-"""Looks in the target for what a partial file removes and the mirror never had, as after a cut-over."""
+"""Looks in the target for what is to be removed and the mirror lacks, as after a cut-over or a reset."""
 
 from dataclasses import dataclass, field
 from itertools import islice
@@ -40,7 +40,7 @@ class Unmirrored:
 
 def look_up(worker: Worker, plan: Plan, target: Target[Any]) -> Unmirrored:
     result = Unmirrored()
-    for kind in KINDS if plan.action == "import" and not plan.is_full else ():
+    for kind in KINDS if plan.action == "import" and (not plan.is_full or plan.file.get("has_leftovers")) else ():
         left = iter(_removals(worker, plan.feed, kind).items())
         while worker.step.deadline.allows(_SECONDS_TO_SPARE) and (page := dict(islice(left, target.page_size))):
             for key, value in reading.present(target, kind, page).items():

@@ -28,6 +28,9 @@ ORDER BY position;
 -- name: handles
 SELECT key, handle FROM roster_mirror WHERE kind = %(kind)s AND key = ANY (%(keys)s) AND handle IS NOT NULL;
 
+-- name: was_open
+SELECT key FROM roster_closings WHERE key = %(key)s AND was_open;
+
 -- name: slices
 SELECT string_agg(line, E'\n') FROM roster_mirror, string_to_table(value, E'\n') WITH ORDINALITY AS lines (line, place)
 WHERE kind = 'memberships' AND key = %(key)s AND feed = %(feed)s GROUP BY place / %(lines)s;

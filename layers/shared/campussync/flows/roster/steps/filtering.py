@@ -8,7 +8,7 @@ from campussync.flows.roster.domain.cut_over import excesses as overwrites
 from campussync.flows.roster.domain.records import MEMBERSHIPS
 from campussync.flows.roster.domain.tally import Tally
 from campussync.flows.roster.locking import Worker
-from campussync.flows.roster.planning import cut_over, enrolment_ids, guards, unmirrored
+from campussync.flows.roster.planning import cut_over, enrolment_ids, guards, leftovers, spot_check, unmirrored
 from campussync.flows.roster.planning.differences import Differences
 from campussync.flows.roster.store import Plan
 
@@ -23,6 +23,8 @@ def compare(worker: Worker) -> Outcome:
     with session.connect(worker, plan) as target:
         systems.guard(ledger, target).check()
         if not worker.step.checkpoint:
+            if target.database() is None and not recovery.is_replay(worker.run):
+                spot_check.check(worker, plan)
             _write_plan(worker, plan, unmirrored.look_up(worker, plan, target))
         if not recovery.is_replay(worker.run):
             cut_over.survey(worker, plan, target)
@@ -45,10 +47,14 @@ def _write_plan(worker: Worker, plan: Plan, outside: unmirrored.Unmirrored) -> N
             late = ""
         else:
             reasons += guards.excesses(ledger, plan, worker.feed(plan).limits, harm)
+            reasons += leftovers.excesses(plan)
         if late and Tally(plan.planned).total():
             reasons.append(late)
         if plan.action == "import" and not worker.run.is_dry:
             enrolment_ids.remember(ledger, plan.feed, are_all=Scope.of(plan.scope).misses(MEMBERSHIPS) and not reasons)
-        file = plan.file | {"follows": store.latest_of_feed(ledger, plan.feed)[1]}
+        file = plan.file | {
+            "follows": store.latest_of_feed(ledger, plan.feed)[1],
+            "has_looked_up_all": not outside.problems,
+        }
         plan.update(ledger, hold="; ".join(reasons), is_late=bool(late), file=file)
         worker.step.save(_COMPARED)

@@ -14,7 +14,7 @@ from campussync.flows.roster.domain.records import KINDS, MEMBERSHIPS, REMOVED, 
 from campussync.flows.roster.domain.tally import Tally
 from campussync.flows.roster.locking import Worker
 from campussync.flows.roster.models import ImportArguments, UndoArguments
-from campussync.flows.roster.planning import enrolment_ids, reconciling, undoing
+from campussync.flows.roster.planning import enrolment_ids, leftovers, reconciling, undoing
 from campussync.flows.roster.planning.parse_cache import ParseCache
 from campussync.flows.roster.sources import files, ims, inbox
 from campussync.flows.roster.sources.values import BadFile, Item, Reading, Record
@@ -81,10 +81,12 @@ def _stage_file(worker: Worker, plan: Plan) -> None:
                 _mode_warning(wants_full), enrolment_ids.removals(worker.ledger, plan.feed), _carried(worker, plan.feed)
             )
         )
+    if has_leftovers := is_full and leftovers.exist(worker.ledger, plan.feed):
+        staging.add(leftovers.removals(worker.ledger, plan.feed, sorted(how.silent_on)))
     ignores = feed.unknown_parents == "ignore" if feed.unknown_parents else not is_ims
     scope = Scope(is_full, sorted(how.silent_on), is_ordered=is_ims and not is_full, ignores_unknown_parents=ignores)
     with worker.writing():
-        file = plan.file | {"rows": staging.rows, "format": how.format}
+        file = plan.file | {"rows": staging.rows, "format": how.format, "has_leftovers": has_leftovers}
         file["may_be_cut_off"] = sorted(how.may_be_cut_off)
         plan.update(
             worker.ledger, scope=asdict(scope), exported_at=how.exported_at, file=file, planned=staging.tally.stored()

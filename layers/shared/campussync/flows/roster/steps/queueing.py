@@ -7,6 +7,7 @@ from campussync.flows.roster.domain.records import KINDS
 from campussync.flows.roster.domain.tally import Tally
 from campussync.flows.roster.locking import Worker
 from campussync.flows.roster.models import ApproveArguments
+from campussync.flows.roster.planning import spot_check
 from campussync.flows.roster.sources import inbox
 from campussync.flows.roster.store import SQL, Plan
 
@@ -18,8 +19,7 @@ def enqueue(worker: Worker) -> Outcome:
         return done()
     is_preview = run.is_dry or (run.action == "reconcile" and not run.parameters["repair"])
     if plan is None:  # The filter stage has just checked for any other run.
-        with worker.settings.open_target() as target:
-            systems.guard(ledger, target).check()
+        _check_target(worker)
     with worker.writing():
         store.lock_decisions(ledger)
         if plan is None:
@@ -47,6 +47,14 @@ def enqueue(worker: Worker) -> Outcome:
             remedy=store.review(run.id),
         )
     return done()
+
+
+def _check_target(worker: Worker) -> None:
+    with worker.settings.open_target() as target:
+        systems.guard(worker.ledger, target).check()
+        if target.database() is None:
+            approved = admission.approvable(worker.ledger, worker.step.arguments(ApproveArguments).run_id)
+            spot_check.check(worker, approved)
 
 
 def _queue(worker: Worker, plan: Plan) -> None:

@@ -54,6 +54,10 @@ class Context:
         """Whether this run removes or closes the group, which it does after it has dropped the members."""
         return False
 
+    def was_open(self, group_id: str) -> bool:
+        """Whether the group is known to have been open in the LMS until a feed closed it."""
+        return False
+
     def persons(self, ids: Collection[str]) -> Mapping[str, Person]:
         """Those of these people that the LMS has accepted."""
         return {}

@@ -15,7 +15,7 @@ _STILL_CONCLUDED = (
     "The course is concluded and may be a draft, which an import would publish. "
     "Reopen it in Canvas, or give the token the right manage_courses_publish."
 )
-_NOT_MOVED_BACK = "the account or term that the course was in has no SIS id, so move it back in Canvas."
+_NOT_MOVED_BACK = "The account or term that the course was in has no SIS id, so move it back in Canvas."
 _OBSTACLE = (
     "a Canvas course has imported enrolments in a section without a SIS id, from which nobody could be dropped. "
     "In Canvas, give that section the SIS id of its course"
@@ -31,6 +31,8 @@ class Courses(Part):
             # A draft is as closed as a removal leaves it.
             is_open = expected[key].active if course.status == "unpublished" else course.status == "active"
             group = self.placed(expected[key], course.account, course.term)
+            if self._takes_dates(expected[key]):
+                group = self.dated(group, course.start, course.end)
             found[key] = group._replace(title=course.title, code=course.code, active=is_open)
         return {key: Found(group) for key, group in found.items()}
 
@@ -115,17 +117,19 @@ class Courses(Part):
         if "term" in fields and (term := self.context.term_id_of(group)):
             cells["term_id"] = term
         if any(getattr(group, name) == OWN_PLACE for name in fields & {"parent", "term"}):
-            answer.warnings.append(Refusal(key, _NOT_MOVED_BACK))
+            yield Refusal(key, _NOT_MOVED_BACK)
         yield Row("courses", cells | self._dates(change, course), key)
 
-    def _dates(self, change: GroupChange, course: Course | None) -> dict[str, str]:
+    def _takes_dates(self, group: Group) -> bool:
         """Any date of a course's own overrides the access dates of its term."""
+        return self.settings.course_dates or not self.context.term_id_of(group)
+
+    def _dates(self, change: GroupChange, course: Course | None) -> dict[str, str]:
         group, before = change.record, change.before
-        takes_dates = self.settings.course_dates or not self.context.term_id_of(group)
         is_adopted = any(each and each.term.startswith(OWN_PLACE) for each in (before, group))
         if not change.fields & ({"begin", "end"} if is_adopted else {"begin", "end", "term"}):
             return {}
-        if takes_dates and (group.begin or group.end):
+        if self._takes_dates(group) and (group.begin or group.end):
             dates = self.dates(group.begin, group.end, "<delete>")
             if course and "term" not in change.fields:
                 kept = {"begin": ("start_date", course.start), "end": ("end_date", course.end)}
@@ -142,7 +146,8 @@ class Courses(Part):
         """An import publishes a concluded course, and leaves its enrolments completed."""
         path = by_sis_id("courses", "course", key)
         listed = list(self.api.pages(f"{path}/enrollments", query=LISTED_STATES))
-        if not any(each["type"] == "StudentEnrollment" and each.get("last_activity_at") for each in listed):
+        was_entered = any(each["type"] == "StudentEnrollment" and each.get("last_activity_at") for each in listed)
+        if not (was_entered or self.context.was_open(key)):
             if not self.api.put(path, {"course[event]": "claim"}):
                 return [Refusal(key, _STILL_CONCLUDED)]
             answer.warnings.append(Refusal(key, _UNPUBLISHED))

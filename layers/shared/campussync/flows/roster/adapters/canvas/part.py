@@ -1,7 +1,9 @@
 """What people, groups and enrolments have in common."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from campussync.flows.roster.adapters.canvas.api import Api
 from campussync.flows.roster.adapters.canvas.holdings import Holdings
@@ -40,6 +42,15 @@ class Part:
             if seen is not None and wanted and seen != wanted
         }
         return expected._replace(**own)
+
+    def dated(self, expected: Group, start: str | None, end: str | None) -> Group:
+        """With the days that Canvas has. A date that the feed does not give is Canvas's own."""
+
+        def day(moment: str | None) -> str:
+            zone = ZoneInfo(self.context.timezone)
+            return datetime.fromisoformat(moment).astimezone(zone).date().isoformat() if moment else ""
+
+        return expected._replace(begin=expected.begin and day(start), end=expected.end and day(end))
 
     def dates(self, begin: str, end: str, blank: str = "") -> dict[str, str]:
         moments = (moment.isoformat() if moment else blank for moment in self.context.span(begin, end))

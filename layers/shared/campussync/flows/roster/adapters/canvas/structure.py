@@ -17,9 +17,12 @@ class Structure(Part):
         found = self._look_up(expected)
         below = [key for key in found if expected[key].type == "unit" and expected[key].parent]
         parents = self.holdings.ask(lambda key: self._parent(found[key]), below)
+        groups = {key: self.placed(expected[key], parents.get(key))._replace(title=found[key]["name"]) for key in found}
         return {
-            key: Found(self.placed(expected[key], parents.get(key))._replace(title=each["name"]))
-            for key, each in found.items()
+            key: Found(
+                self.dated(group, found[key]["start_at"], found[key]["end_at"]) if group.type == "term" else group
+            )
+            for key, group in groups.items()
         }
 
     def write(self, changes: Sequence[GroupChange]) -> list[Refusal]:

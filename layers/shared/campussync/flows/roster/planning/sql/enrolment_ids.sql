@@ -79,4 +79,10 @@ WITH staged AS (
     GROUP BY class, member, role HAVING count(DISTINCT id) = 1 AND count(id) = count(*)
 )
 SELECT unspoken.class, member || E'\t' || unspoken.role, min(line), bool_or(staged.class = unspoken.class)
-FROM unspoken JOIN staged USING (id, member) GROUP BY 1, 2;
+FROM unspoken JOIN staged USING (id, member)
+-- A class that the member has since left is in no doubt.
+WHERE staged.class = unspoken.class OR NOT (SELECT reuses_enrolment_ids FROM roster_feeds WHERE name = %(feed)s) OR (
+    SELECT strpos(E'\n' || value, concat(E'\n', member, E'\t', unspoken.role, E'\x1f')) > 0 FROM roster_mirror
+    WHERE (kind, key, feed) = ('memberships', unspoken.class, %(feed)s)
+)
+GROUP BY 1, 2;

@@ -28,8 +28,10 @@ WHERE kind = %(kind)s AND key > %(after)s AND feed = %(feed)s AND new_key IS NUL
 ORDER BY key LIMIT %(rows)s;
 
 -- name: history
--- Those of these records that the feed once removed, and with its old id each that it renamed.
-SELECT key, NULL FROM roster_removed WHERE kind = %(kind)s AND key = ANY (%(keys)s) AND feed = %(feed)s
+-- Those of these records that the feed once removed while they were open, and with its old id each that it renamed.
+SELECT key, NULL FROM roster_removed AS removed
+WHERE kind = %(kind)s AND key = ANY (%(keys)s) AND feed = %(feed)s
+  AND NOT EXISTS (SELECT FROM roster_closings WHERE key = removed.key AND NOT was_open)
 UNION ALL
 SELECT new_key, key FROM roster_removed AS removed
 WHERE kind = %(kind)s AND new_key = ANY (%(keys)s) AND feed = %(feed)s
