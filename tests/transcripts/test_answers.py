@@ -88,13 +88,16 @@ def test_a_few_odd_answers_are_described_truly_and_are_no_outage(transcripts):
 
 
 def test_only_a_sendable_status_is_sent(transcripts):
-    statuses = ["CANCELLED", "withdrawn", None, "ready", "pending"]
+    statuses = ["CANCELLED", "withdrawn by Ada", None, "ready", "pending"]
     transcripts.offer(records=[transcripts.record(n, status=status) for n, status in enumerate(statuses)])
     report = transcripts.send()
     assert (report["status"], report["counts"]["withheld"]) == ("partial", 4)
     assert "CANCELLED. Add it to sendable_statuses" in transcripts.show(0)["cause"]
+    causes = transcripts.stack.call("runs.show", runId=report["runId"])["problems"]
+    assert "ADA" not in str([each["cause"] for each in causes])
+    assert "Its status is WITHDRAWN BY ADA" in [each["examples"][0]["detail"] for each in causes]
     assert list(transcripts.statuses().values()) == [*statuses[:4], "SENT"]
-    transcripts.configure(sendable_statuses=["ready", ""], ignored_statuses=["Cancelled", "WITHDRAWN"])
+    transcripts.configure(sendable_statuses=["ready", ""], ignored_statuses=["Cancelled", "WITHDRAWN BY ADA"])
     assert transcripts.send()["status"] == "succeeded"
     assert transcripts.copies() == {transcripts.id(n): 1 for n in (2, 3, 4)}
 

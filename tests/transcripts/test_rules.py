@@ -1,5 +1,6 @@
 """The rules that need no stack."""
 
+import json
 from datetime import date
 from zoneinfo import ZoneInfo
 
@@ -87,6 +88,13 @@ def test_field_names_are_configurable_and_other_fields_pass_through():
     listed = classify(RECORD | {"studentId": "B2", "units": 10**30}, WINDOW, settings, ZONE)
     assert listed.cccid == "B2"
     assert f'"units":{10**30}' in listed.record
+
+
+@pytest.mark.parametrize("text", ["Hold for Priya Raman", "Priya Raman", "AAA0006", "priya@example.edu", "Núñez"])
+@pytest.mark.parametrize(("status", "field"), [(400, "code"), (200, "status")])
+def test_a_cause_quotes_no_free_text(text, status, field):
+    result = of_delivery(Reply(status, {}, json.dumps({field: text}).encode()), SETTINGS)
+    assert text.lower() not in result.cause.lower()
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from campussync.flows.transcripts.settings import TranscriptsSettings
 FAILURE_STATUSES = ("FAILED", "FAILURE", "ERROR", "REJECTED", "DENIED")
 _COMPLAINTS = ("code", "error", "errors", "errorMessage")
 _DONE = (200, 201)
-_WORD = re.compile(r"[A-Z][A-Z _-]{0,39}")
+_TERM = re.compile(r"(?!.*\d{4})[A-Za-z\d][\w.-]{0,59}", re.ASCII)  # Four digits may be part of a student's id.
+_STATUS_PHRASE = re.compile(r"(?:IN|NO|NOT|ON|TO|UNDER|AWAITING|PENDING) [A-Z]{1,20}")
 
 
 def sent_answer(settings: TranscriptsSettings) -> str:
@@ -25,9 +26,9 @@ def status_of(fields: dict[str, Any], name: str = "status") -> str:
     return "" if fields.get(name) is None else str(fields[name]).strip().upper()
 
 
-def quotable(status: str) -> str:
-    """A status for a message. Free text might name a student."""
-    return status if _WORD.fullmatch(status) else "another" if status else "empty"
+def quotable(term: str) -> str:
+    """A status or an error code, for a message that anyone may see. Free text might name a student."""
+    return term if _TERM.fullmatch(term) or _STATUS_PHRASE.fullmatch(term) else "(free text)" if term else "empty"
 
 
 def of_delivery(reply: Reply, settings: TranscriptsSettings) -> CallResult:
@@ -61,9 +62,9 @@ def _refusal(reply: Reply, fields: dict[str, Any], code: str, settings: Transcri
     # The Exchange is told this answer, and its status must be one that a later run knows as a failure.
     answer = _as_text(fields | {"status": "FAILED"} if status and status not in FAILURE_STATUSES else fields)
     if code in settings.passing_error_codes:
-        return CallResult("turned away", f"eTranscript refused it: {code}.", answer, strikes=1)
+        return CallResult("turned away", f"eTranscript refused it: {quotable(code)}.", answer, strikes=1)
     if code or reply.ok:
-        return CallResult("rejected", f"eTranscript refused it: {code or status}.", answer)
+        return CallResult("rejected", f"eTranscript refused it: {quotable(code or status)}.", answer)
     if reply.status == 403:
         raise CredentialsRefused("eTranscript forbids this client (HTTP 403). Check its scopes.")
     return CallResult("rejected", f"eTranscript answered HTTP {reply.status}.", strikes=int(reply.status in (404, 405)))

@@ -67,6 +67,8 @@ class Listed(NamedTuple):
     already_sent: bool = False
     record: str | None = None
     withheld: bool = False
+    withheld_as: str | None = None
+    """Its status in full, which the cause may not quote."""
     shows_failure: bool = False
     left_out_id: str | None = None
     teaching_college: str | None = None

@@ -53,7 +53,10 @@ def classify(
     if not (status in settings.sendable_statuses or is_our_own):
         advice = "Add it to sendable_statuses to send such transfers, or to sent_statuses or ignored_statuses."
         cause = f"Not sent, as its status is {quotable(status)}. {advice}"
-        return listed(outcome="failed", cause=cause, withheld=True, shows_failure=status in FAILURE_STATUSES)
+        shown = "".join(filter(str.isprintable, status[:200]))
+        return listed(
+            outcome="failed", cause=cause, withheld=True, withheld_as=shown, shows_failure=status in FAILURE_STATUSES
+        )
     if (text := exact_json.write(row)) is None:
         return listed(outcome="failed", cause="The record holds NaN, an infinity or broken Unicode.")
     if len(text) > MAX_RECORD_BYTES:

@@ -7,17 +7,18 @@ SELECT set_config('idle_in_transaction_session_timeout', %(milliseconds)s, true)
 -- name: add_listed
 INSERT INTO transcript_items AS item
     (run_id, position, listing, transfer_id, outcome, cause, cccid, home_college, transfer_date, already_sent,
-     record, due_at, withheld, shows_failure, left_out_id, teaching_college)
+     record, due_at, withheld, withheld_as, shows_failure, left_out_id, teaching_college)
 SELECT %(run_id)s, %(first)s + ordinality, %(listing)s, transfer_id, outcome, cause, cccid, home_college,
        transfer_date, already_sent, record, CASE WHEN outcome IS NULL THEN now() END,
-       withheld, shows_failure, left_out_id, teaching_college
+       withheld, withheld_as, shows_failure, left_out_id, teaching_college
 FROM ROWS FROM (json_to_recordset(%(rows)s::json) AS (
     transfer_id text, outcome text, cause text, cccid text, home_college text, transfer_date date,
-    already_sent boolean, record text, withheld boolean, shows_failure boolean, left_out_id text, teaching_college text
+    already_sent boolean, record text, withheld boolean, withheld_as text, shows_failure boolean,
+    left_out_id text, teaching_college text
 )) WITH ORDINALITY
 ON CONFLICT (transfer_id, run_id) DO UPDATE
 SET listing = excluded.listing, already_sent = item.already_sent OR excluded.already_sent,
-    withheld = item.withheld OR excluded.withheld,
+    withheld = item.withheld OR excluded.withheld, withheld_as = coalesce(item.withheld_as, excluded.withheld_as),
     (outcome, cause, due_at, record) = (
         -- A reason not to send it stands, whichever of its rows had it.
         SELECT CASE WHEN differs THEN 'failed' ELSE coalesce(item.outcome, excluded.outcome) END,
@@ -174,6 +175,7 @@ INSERT INTO run_problems (run_id, record, masked_record, cause, detail)
 SELECT run_id, transfer_id, transfer_id,
        CASE WHEN outcome IN ('failed', 'unknown') THEN outcome ELSE 'unreported' END || ': '
            || coalesce(cause, 'The run ended first.'),
-       (SELECT answer FROM transcript_transfers WHERE id = transfer_id AND state = 'failed')
+       coalesce('Its status is ' || nullif(withheld_as, ''),
+                (SELECT answer FROM transcript_transfers WHERE id = transfer_id AND state = 'failed'))
 FROM transcript_items
 WHERE run_id = %(run_id)s AND (outcome IN ('failed', 'unknown') OR unreported);
