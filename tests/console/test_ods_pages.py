@@ -40,6 +40,7 @@ def test_a_loss_is_approved_only_as_its_page_showed_it(page, console, stack):
     follow(page, "ODS catalog")
     expect(page.locator("tbody tr").first).to_contain_text("saturn.sfrstcr held")
     expect(page.get_by_role("row", name="composite.student_course")).to_contain_text("behind")
+    expect(search(page, "student course")).to_contain_text("behind")
     search(page, "SFRSTCR")
     follow(page, "Approve")
     expect(page.locator("main")).to_contain_text("from 1,500 rows to 500")

@@ -95,10 +95,15 @@ def test_many_unknown_are_counted_and_paged_and_back_brings_no_old_ticks(page, c
 
     follow(page, "Unknown transcripts")
     page.get_by_label("many-001").check()
+    page.get_by_label("many-003").check()
+    page.get_by_label("many-004").check()
     stack.call("transcripts.resolve", ids=["many-001"], delivered=True, reason="in another tab")
+    stack.sql("ledger", "UPDATE transcript_transfers SET attempt = 2 WHERE id = 'many-003'")
     decide(page, "They did not arrive", "from a stale tab")
     expect(page.get_by_role("alert")).to_contain_text("has changed")
     expect(page.locator("main")).to_contain_text("no longer here: many-001")
+    expect(page.locator("main")).to_contain_text("no longer ticked: many-003")
+    assert [each.input_value() for each in page.locator("input:checked").all()] == ["many-004"]
 
     stale = console.form("/transcripts/all?college=111")
     stack.call("transcripts.resolve", ids=["many-002"], delivered=True, reason="in another tab")
@@ -106,8 +111,11 @@ def test_many_unknown_are_counted_and_paged_and_back_brings_no_old_ticks(page, c
     assert "Resolved 652" in console.form("/transcripts/all?college=111")(choice="lost", reason="an outage").text
 
     follow(page, "Correct a delivery")
-    page.get_by_label("Transfer id").fill("many-655")
+    page.get_by_label("Transfer id or CCCID").fill("S655")
     page.get_by_role("button", name="Find it").click()
+    expect(page.locator("h1")).to_contain_text("Where is")
+    assert "S655" not in page.url
+    follow(page, "many-655")
     page.get_by_label("Reason").fill("the college has nothing")
     page.get_by_role("button", name="Record that it did not arrive").click()
     expect(page.locator("main")).to_contain_text("Corrected.")

@@ -21,7 +21,7 @@ from campussync.client import Stack
 from campussync.console import access, rendering
 from campussync.console.pages import ROUTES
 from campussync.console.visit import Download, Notes, Page, Route, Upload, Visit
-from campussync.core.errors import BadInput, CampusSyncError, NotFound
+from campussync.core.errors import BadInput, CampusSyncError, Conflict, NotFound
 
 _LARGEST_UPLOAD = 5 * 2**30  # S3's limit for one request. An upload waits on disk, and the flow has its own limit.
 
@@ -109,6 +109,8 @@ class Console:
                 message = {"done": self._notes.keep(done.message)} if done.message else {}
                 location = URL(self.access.root + done.path).update_query(message)
                 return web.Response(status=303, headers={"Location": str(location)})
+        if isinstance(refusal, Conflict):  # The choice was made about another state, so it must be made again.
+            visit.form.popall("choice", None)
         visit = replace(visit, refusal=refusal)
         try:
             page = route.show(visit)

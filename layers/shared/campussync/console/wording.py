@@ -89,6 +89,8 @@ def summary(counts: Mapping[str, Any]) -> str:
 
 
 def brief(value: Any) -> str:
+    if isinstance(value, Mapping) and all(isinstance(each, str) for each in value.values()):
+        return "; ".join(f"{name} = {display.cell(each)}" for name, each in value.items())
     if not isinstance(value, list):
         return display.cell(value)
     return ", ".join(map(display.cell, value[:10])) + (f" and {len(value) - 10:,} more" if len(value) > 10 else "")

@@ -74,6 +74,8 @@ def search(call: Call, text: str) -> list[Hit]:
                     masked_detail=why,
                 )
             )
+        elif entry and (why := entry["behind"]):
+            hits.append(Hit(kind, name, "behind", why, at=at, masked_key=name, masked_detail=why))
         elif entry:
             rows = f"Rows: {entry['rows']:,}"
             hits.append(Hit(kind, name, "loaded", rows, at=at, masked_key=name, masked_detail=rows))

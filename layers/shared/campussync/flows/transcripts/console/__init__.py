@@ -18,7 +18,14 @@ def unknown_transcripts(visit: Visit) -> Page:
     college = college if college in counts else None
     place = visit.place(counts[college] if college else sum(counts.values()), _PAGE_SIZE)
     transfers = visit.stack.call("transcripts.unknown", homeCollege=college, offset=place.offset, limit=_PAGE_SIZE)
-    return Page("transcripts", {"transfers": transfers, "counts": counts, "college": college, "place": place})
+    was_ticked, versions = visit.form.getall("ids", []), {row["id"]: row["version"] for row in transfers}
+    ticked = [each for each in was_ticked if versions.get(each) == visit.form.get(f"seen {each}")]
+    values = {
+        "ticked": ticked,
+        "sent_again": [each for each in was_ticked if each in versions and each not in ticked],
+        "gone": [each for each in was_ticked if each not in versions],
+    }
+    return Page("transcripts", {"transfers": transfers, "counts": counts, "college": college, "place": place} | values)
 
 
 def resolve_ticked(visit: Visit) -> Done:
