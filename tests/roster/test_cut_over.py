@@ -2,8 +2,11 @@
 
 import pytest
 
+from campussync.core.calls import Call
+from campussync.core.health import problems
 from campussync.flows.roster import mirror
 from campussync.flows.roster.adapters.database import Database
+from campussync.flows.roster.health import HEALTH
 from campussync.flows.roster.targets import Fault
 from tests.roster.files import group, member, members, person, school
 
@@ -208,6 +211,30 @@ def test_search_minds_neither_case_nor_accents_in_any_alphabet(site):
     for text, key in typed.items():
         assert [hit["key"].split()[1] for hit in site.call("search", text=text)] == [key]
     assert site.call("search", text="z.la") == site.call("search", text="\\") == []
+
+
+def test_search_and_a_plans_filter_take_some_words_of_a_name_or_title(site):
+    names = {"P1": ("Siobhán", "O'Brien"), "P10": ("Mary Ann", "van der Berg"), "P3": ("Wei", "Zabriskie-Holt")}
+    people = [person(key, family, given=given) for key, (given, family) in names.items()]
+    course = group("G1", "Organic Chemistry CHEM-210-A")
+    site.load(*people, course, members("G1", *names))
+    typed = {"siobhan O\u2019Brien": "P1", "Mary van der Berg": "P10", "zabriskie": "P3", "chem 210": "G1"}
+    for text, key in (typed | {"organic chem": "G1", "Holt, Wei": "P3"}).items():
+        assert site.call("search", text=text)[0]["key"].split()[1] == key
+    assert site.call("search", text="chem 21") == site.call("search", text="Mary Holt") == []
+
+    run = site.load(people[2], course, members("G1", "P3"), dryRun=True)["runId"]
+    found = {text: [row["record"] for row in site.call("plan", runId=run, search=text)["rows"]] for text in typed}
+    assert sorted(found["siobhan O\u2019Brien"]) == ["P1 as learner in group G1", "person P1"]
+    assert (len(found["chem 210"]), found["zabriskie"]) == (2, [])
+
+
+def test_the_problems_of_a_feed_go_when_it_is_taken_out_of_the_configuration(site):
+    problems.note(
+        site.ledger, "roster", *(problems.Problem("drift", feed, "It differs.") for feed in ("default", "old"))
+    )
+    HEALTH.watch(Call(site.ledger, "monitor", "monitor"))
+    assert [each.subject for each in problems.stored(site.ledger, "roster")] == ["default"]
 
 
 def test_the_lms_own_words_are_never_offered_as_masked(site):

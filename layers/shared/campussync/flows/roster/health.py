@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from campussync.core import remedies, runs
 from campussync.core.calls import Call
 from campussync.core.database import load_queries, one
-from campussync.core.health import Health, Waiting
+from campussync.core.health import Health, Waiting, problems
 from campussync.core.health.doctor import Check, same_systems
 from campussync.core.health.problems import Problem
-from campussync.flows.roster import store, systems
+from campussync.flows.roster import finalize, store, systems
 from campussync.flows.roster.domain.tally import Tally
 from campussync.flows.roster.models import FLOW
 from campussync.flows.roster.search import search
@@ -60,4 +60,10 @@ def checks(call: Call) -> list[Check]:
     ]
 
 
-HEALTH = Health(waiting, checks, search)
+def forget_removed_feeds(call: Call) -> None:
+    """No run will ever clear their problems."""
+    for kind in finalize.KINDS:
+        problems.keep_only(call.ledger, FLOW, kind, call.configuration.settings(FLOW, RosterSettings).feeds)
+
+
+HEALTH = Health(waiting, checks, search, watch=forget_removed_feeds)

@@ -17,10 +17,13 @@ from campussync.flows.roster.domain.previews import Row
 from campussync.flows.roster.domain.records import Effect, Kind
 from campussync.flows.roster.domain.tally import Tally
 from campussync.flows.roster.models import FLOW
+from campussync.flows.roster.search import keys_named
 from campussync.flows.roster.settings import RosterSettings
 from campussync.flows.roster.store import Plan
 
 SQL = load_queries(__file__, "operations")
+
+_MOST_NAMED = 200
 
 
 class PlanArguments(Arguments):
@@ -30,7 +33,7 @@ class PlanArguments(Arguments):
     effect: Effect | None = None
     refused: bool = False
     search: Text | None = None
-    """Part of an id or of a field's value, in either case."""
+    """Part of an id or of a field's value, in either case, or what `search` takes for a person or group."""
     masked: bool = False
     """Hide people's ids and particulars."""
     section: int = Field(default=0, ge=0, le=100)
@@ -139,13 +142,16 @@ def _rows(call: Call, plan: Plan, request: PlanArguments) -> Iterator[tuple[tupl
         sorts = previews.effects(Tally(plan.planned), plan.removal)
         sections = [(k, e) for k, e in sorts if request.kind in (None, k) and request.effect in (None, e)]
     after, skip, words = request.position - 1, request.skip, _stored_words(request.search or "")
+    named = keys_named(call.ledger, request.search, _MOST_NAMED) if request.search else []
     for section, (kind, effect) in islice(enumerate(sections), request.section, None):
         values = {"run_id": plan.run_id, "kind": kind, "effect": effect, "refused": request.refused, "words": words}
+        values["named"] = named
         while batch := store.decoded(call.ledger.execute(SQL["reviewed"], values | {"after": after}, prepare=False)):
             for after, change in batch.items():
                 rows = previews.rows(change, plan.removal, settings.ownership(change.kind))
                 for index, row in islice(enumerate(rows), skip, None):
-                    if effect in (None, row["effect"]) and row["refused"] >= request.refused and _mentions(row, text):
+                    is_wanted = effect in (None, row["effect"]) and row["refused"] >= request.refused
+                    if is_wanted and _mentions(row, text, named):
                         yield (section, after, index), previews.masked(row) if request.masked else row
                 skip = 0
         after, skip = -1, 0
@@ -156,8 +162,8 @@ def _stored_words(text: str) -> list[str]:
     return [f"%{word}%" for word in re.findall("[a-z0-9]+", text.lower()) if word not in "person as in group"]
 
 
-def _mentions(row: Row, text: str) -> bool:
-    if not text:
+def _mentions(row: Row, text: str, named: list[str]) -> bool:
+    if not text or any(f" {key} " in f" {row['record']} " for key in named):
         return True
     sides = (" ".join(str(field[side] or "") for field in row["fields"]) for side in ("before", "after"))
     return any(text in each.casefold() for each in (row["record"], *sides))

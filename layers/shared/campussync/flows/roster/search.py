@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from pydantic_core import to_json
-
 from campussync.core import remedies
 from campussync.core.calls import Call
 from campussync.core.database import Connection, load_queries
@@ -19,12 +17,22 @@ SQL = load_queries(__file__, "search")
 
 
 def search(call: Call, text: str) -> list[Hit]:
-    """By SIS id, username, address, family or full name, or a group's code or title, however accented."""
-    last_word = to_json(text.rpartition(" ")[2]).decode()[1:]
-    patterns = {"whole": f"^{spelling.pattern(text)}$", "field_end": spelling.pattern(last_word)}
-    keys = dict.fromkeys([text, *(key for [key] in call.ledger.execute(SQL["keys"], patterns, prepare=False))])
+    keys = dict.fromkeys([text, *keys_named(call.ledger, text, 10)])
     hits = (hit for key in keys for hit in _hits(call.ledger, key, is_typed=key.casefold() == text.casefold()))
     return list(islice(hits, 500))
+
+
+def keys_named(ledger: Connection, text: str, limit: int) -> list[str]:
+    """By SIS id, username or address, or by words of a name, code or title, however accented. Whole matches first."""
+    if not (words := spelling.words(text)):
+        return []
+    patterns = {
+        "whole": f"^{spelling.pattern(text)}$",
+        "longest": spelling.pattern(max(words, key=len)),
+        "name_words": [spelling.word_pattern(word) for word in words],
+        "title_words": [spelling.word_pattern(word, may_go_on=len(word) > 2 and word.isalpha()) for word in words],
+    }
+    return [key for [key] in ledger.execute(SQL["keys"], patterns | {"limit": limit}, prepare=False)]
 
 
 def _hits(ledger: Connection, key: str, *, is_typed: bool) -> Iterator[Hit]:
@@ -37,7 +45,7 @@ def _hits(ledger: Connection, key: str, *, is_typed: bool) -> Iterator[Hit]:
     for run_id, state, removal, at, is_refused, kind, own, before, after, old in ledger.execute(SQL["waiting"], values):
         for row in _about(key, Change(kind, own, decode(kind, before), decode(kind, after), old), removal):
             masked = shown(row["record"], row["maskedRecord"], is_own=(kind == MEMBERSHIPS) != (own == key))
-            effect = row["effect"]
+            effect = f"{'The LMS refused to' if is_refused else 'The plan would'} {row['effect']} it."
             yield Hit(
                 kind,
                 row["record"],

@@ -9,6 +9,7 @@ from collections import defaultdict
 from functools import cache
 
 _ACCENTS = "[\u0300-\u036f]"
+_SEPARATOR = "[ ,.:;()/_'\"`\\\\\u2018\u2019\u02bc\u2013-]"
 _STROKED = dict(zip("øłđħ", "oldh", strict=True))
 _END_OF_ALPHABETS = 0x2000
 
@@ -17,6 +18,16 @@ def pattern(text: str) -> str:
     """In a syntax that Python and PostgreSQL share."""
     letters = re.sub(_ACCENTS, "", unicodedata.normalize("NFC", text))
     return "".join(f"[{alike}]{_ACCENTS}*" if (alike := _alike().get(_plain(c))) else re.escape(c) for c in letters)
+
+
+def words(text: str) -> list[str]:
+    """Without what separates them, which people type as they please: O'Brien, O\u2019Brien, CHEM-210, chem 210."""
+    return [word for word in re.split(_SEPARATOR, text) if word]
+
+
+def word_pattern(word: str, *, may_go_on: bool = False) -> str:
+    """Matches it as a word of a longer text or, if it `may_go_on`, as the start of one."""
+    return f"(^|{_SEPARATOR}){pattern(word)}" + ("" if may_go_on else f"($|{_SEPARATOR})")
 
 
 def _plain(letter: str) -> str:

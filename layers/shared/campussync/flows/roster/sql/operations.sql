@@ -42,7 +42,10 @@ WITH next AS (
                WHEN %(effect)s::text IN ('delete', 'suspend', 'archive', 'drop', 'update') THEN before <> ''
                WHEN %(effect)s::text = 'create' THEN after <> ''
                ELSE true END
-      AND (%(words)s::text[] = '{}' OR lower(concat(key, old_key, before, after, adopted)) LIKE ALL (%(words)s))
+      AND (%(words)s::text[] = '{}' OR lower(concat(key, old_key, before, after, adopted)) LIKE ALL (%(words)s)
+           OR key = ANY (%(named)s::text[])
+           OR kind = 'memberships' AND %(named)s <> '{}'
+              AND regexp_split_to_array(concat(before, E'\n', after), E'[\n\t]') && %(named)s)
     ORDER BY position LIMIT 1000
 )
 SELECT position, kind, key, before, after, old_key, adopted, effect, handle, is_part, is_refused, accepted

@@ -1,5 +1,5 @@
 -- name: keys
--- The ids of those whose id, username, address, family or full name, code or title this is.
+-- The ids of the people and groups that a text names.
 WITH known AS (
     SELECT kind, key, value FROM roster_mirror WHERE kind IN ('persons', 'groups')
     UNION ALL
@@ -11,17 +11,19 @@ WITH known AS (
     SELECT kind, key, after FROM roster_changes
     WHERE run_id = ANY (ARRAY(SELECT retry_plan FROM roster_feeds)) AND is_refused AND kind <> 'memberships'
 )
-SELECT DISTINCT key FROM known
-WHERE key ~ %(whole)s OR CASE
-    WHEN value IS NULL OR value !~ %(field_end)s THEN false
-    WHEN kind = 'persons' THEN EXISTS (
-        SELECT FROM CAST(value AS jsonb) AS field, unnest(ARRAY[
-            field ->> 0, field ->> 2, field ->> 3, concat(field ->> 1, ' ', field ->> 2), concat(field ->> 2, ', ', field ->> 1)
-        ]) AS name WHERE name ~ %(whole)s
-    )
-    ELSE value::json ->> 0 ~ %(whole)s OR value::json ->> 1 ~ %(whole)s
-END
-ORDER BY key LIMIT 10;
+SELECT key
+FROM (SELECT kind, key, value::jsonb AS field FROM known WHERE key ~ %(whole)s OR value ~ %(longest)s OFFSET 0) AS likely,
+LATERAL (
+    -- A person is a username, a given name, a family name and an address. A group begins with a title and a code.
+    SELECT key ~ %(whole)s OR field ->> 0 ~ %(whole)s OR CASE kind
+               WHEN 'persons' THEN field ->> 2 ~ %(whole)s OR field ->> 3 ~ %(whole)s
+                                   OR concat(field ->> 1, ' ', field ->> 2) ~ %(whole)s
+               ELSE field ->> 1 ~ %(whole)s END AS is_whole
+) AS match
+WHERE is_whole OR CASE kind
+    WHEN 'persons' THEN concat(field ->> 1, ' ', field ->> 2) ~ ALL (%(name_words)s)
+    ELSE concat(field ->> 0, ' ', field ->> 1) ~ ALL (%(title_words)s) END
+GROUP BY key ORDER BY bool_or(is_whole) IS TRUE DESC, key LIMIT %(limit)s;
 
 -- name: mirrored
 SELECT kind, key, feed, value, run_id FROM roster_mirror
