@@ -76,6 +76,8 @@ def test_a_second_tab_cannot_adopt_again_and_a_search_says_what_it_could_not_ask
     with stack.database("ledger") as ledger, adoption_lock.held(ledger):
         assert "under way" in adopt(reason="restored").text
     assert [adopt(reason="restored").status_code for _ in range(2)] == [200, 409]
-    assert stack.call("flows.audit", limit=5)[0]["operation"] == "sections.adopt"
+    repair, adoption = stack.call("flows.audit", limit=2)
+    assert (adoption["operation"], repair["subject"]["arguments"]) == ("sections.adopt", {"repair": True})
+    stack.wait(repair["subject"]["runId"])
     with unreachable(stack, "scheduling"):
         assert "Sections could not be searched" in console.post("/search", text="BIOL 101 003").text

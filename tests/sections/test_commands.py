@@ -35,11 +35,16 @@ def test_sync_a_hold_and_its_approval(stack):
     stack.sql("peoplesoft", "DELETE FROM ps_class_tbl WHERE strm = '2272'")
     held = stack.cli("sections", "resync", "--term", "2272", "--json")
     assert held.returncode == 3
+    [(number,)] = stack.sql("scheduling", "SELECT max(class_number) FROM scheduling.sections WHERE term = '2272'")
     options = re.search(r"--allow-deletions 60 --seen \w+", held.stdout)[0].split()
     assert stack.cli("sections", "sync", "--allow-deletions", "60").returncode == 2
     allowed = stack.cli("sections", "sync", *options, "--reason", "term withdrawn", "--json")
     assert (allowed.returncode, json.loads(allowed.stdout)["counts"]["deleted"]) == (0, 60)
     assert stack.sql("ledger", "SELECT count(*) FROM audit_trail WHERE reason = 'term withdrawn'") == [(1,)]
+    [gone] = [hit for hit in stack.call("sections.search", text=str(number)) if hit["key"].startswith("2272")]
+    assert (gone["state"], gone["runId"]) == ("removed", json.loads(allowed.stdout)["runId"])
+    for text in (gone["key"], gone["detail"].partition(",")[0].lower()):
+        assert gone in stack.call("sections.search", text=text)
 
 
 def test_capture_sql_needs_no_stack_and_refuses_a_name_that_is_not_one(stack, tmp_path):

@@ -63,6 +63,8 @@ class Pages:
     """Of the actions' arguments, by their names in JSON."""
     adoption: str = "The flow takes its systems as they now are, and any other stack that uses them is shut out."
     """What the flow's `adopt` operation does, for the page that offers it."""
+    after_adoption: Callable[[Visit], str | None] = lambda visit: None
+    """Starts the run that follows it, if there is one, and gives its id."""
     links: Sequence[Link] = ()
     """Buttons on the flow's own page."""
     hit_page: Callable[[Mapping[str, Any]], str | None] = lambda hit: None

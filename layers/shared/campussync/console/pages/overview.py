@@ -42,7 +42,8 @@ def recovery(visit: Visit) -> Page:
 
 def adopt(visit: Visit) -> Done:
     name, seen = flows.manifest(visit.path["flow"]).name, visit.form.get("seen", "")
-    if run_id := visit.stack.call("flows.adopt", flow=name, seen=seen, reason=visit.reason())["runId"]:
+    adopted = visit.stack.call("flows.adopt", flow=name, seen=seen, reason=visit.reason())
+    if run_id := adopted["runId"] or extension.of(name).after_adoption(visit):
         return Done(f"/runs/{run_id}")
     return Done(f"/flows/{name}", "Adopted. The flow goes on with its systems as they now are.")
 

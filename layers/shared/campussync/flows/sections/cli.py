@@ -12,6 +12,7 @@ from campussync.cli.options import AsJson, DryRun, Reason, StackName, group
 from campussync.client import Stack
 from campussync.core.errors import BadInput, FlowStopped, NotFound
 from campussync.core.spreadsheet import safe_cell
+from campussync.flows.sections.domain import doubts
 
 app = group("Carry PeopleSoft's section changes to a scheduling system.")
 
@@ -218,7 +219,7 @@ def parked(stack: StackName = None, as_json: AsJson = False) -> None:
 def adopt(reason: Reason, stack: StackName = None, as_json: AsJson = False) -> None:
     """Go on with the configured systems as they now are, after a restore or a move, and repair the loaded terms."""
     output.print_systems(Stack(stack).call("sections.adopt", reason=reason), as_json)
-    if not any(each["kind"] == "unverified" for each in Stack(stack).call("sections.standing")["problems"]):
+    if not doubts.need_repair(Stack(stack).call("sections.standing")):
         return
     with suppress(FlowStopped):  # The problem stands until a paused flow can be verified.
         report = running.run(Stack(stack), "sections", "verify", repair=True)

@@ -53,7 +53,16 @@ def _in_systems(call: Call, wanted: Sought) -> list[Hit]:
                 stands = "filtered", "Its term or campus is outside the configured filters.", None
             detail = f"{store.label(key, known[key])}, class {known[key].class_number}. {stands[1]}"
             hits.append(Hit("section", key.id, stands[0], detail, stands[2], masked_key=key.id, masked_detail=detail))
-    return hits
+        removals = {Key.from_id(each.id): each for each in store.removals(call.ledger, wanted)[:_MOST]}
+        # One that is there under another class number or name was not removed.
+        for key in state.of(removals).keys() | known.keys():
+            removals.pop(key, None)
+    return [*hits, *map(_removed, removals.values())]
+
+
+def _removed(removal: store.Removal) -> Hit:
+    detail = f"{removal.label}, class {removal.class_number}. It was deleted from the scheduling system."
+    return Hit("section", removal.id, "removed", detail, None, removal.run_id, removal.at, removal.id, detail)
 
 
 def _standing(

@@ -43,6 +43,15 @@ class ParkedRow(TypedDict):
     runId: str | None
 
 
+class Removal(NamedTuple):
+    id: str
+    label: str
+    class_number: int | None
+    run_id: str | None
+    """None once the run has been pruned."""
+    at: datetime
+
+
 class DifferenceRow(TypedDict):
     term: str
     id: str
@@ -88,6 +97,27 @@ def parked(ledger: Connection, sought: Sought | None, limit: int) -> list[Parked
     name = course and course.name + (f" {course.section.lstrip('0')}" if course.section else "")
     which = {"all": sought is None, "ids": [key.id for key in keys], "class_number": number, "name": name}
     return cast(list[ParkedRow], records(ledger.execute(SQL["parked"], which | {"limit": limit}, prepare=False)))
+
+
+def note_removals(ledger: Connection, run_id: str, deletions: Mapping[Key, Holding]) -> None:
+    rows = [
+        {
+            "id": key.id,
+            "label": label(key, it),
+            "class_number": it.class_number,
+            "course": it.subject + it.catalog_number,
+        }
+        for key, it in deletions.items()
+    ]
+    ledger.execute(SQL["note_removals"], {"rows": to_json(rows).decode(), "run_id": run_id})
+
+
+def removals(ledger: Connection, sought: Sought) -> list[Removal]:
+    """The latest first. The target may have refused one, or been given the section again since."""
+    number, keys, course = sought
+    which = {"ids": [key.id for key in keys], "class_number": number, "course": course and course.name}
+    found = map(Removal._make, ledger.execute(SQL["removals"], which, prepare=False))
+    return [each for each in found if not course or course.has_section(Key.from_id(each.id).section)]
 
 
 def parked_keys(ledger: Connection) -> set[Key]:

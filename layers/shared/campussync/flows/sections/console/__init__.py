@@ -1,9 +1,12 @@
 """The console's pages for parked sections and for what verify found."""
 
 import re
+from contextlib import suppress
 
 from campussync.console.extension import Form, Label, Link, MenuItem, Pages, Run
 from campussync.console.visit import Page, Route, Visit
+from campussync.core.errors import FlowStopped
+from campussync.flows.sections.domain import doubts
 
 _ROWS = 200
 _ALLOWANCES = ("allowDeletions", "allowOverwrites")
@@ -34,6 +37,14 @@ def _form(purpose: str) -> Form:
     return Form(purpose, consent=_ALLOWANCES, state=_holds_shown)
 
 
+def _repair(visit: Visit) -> str | None:
+    with suppress(FlowStopped):  # The problem stands until a paused flow can be verified.
+        if doubts.need_repair(visit.stack.call("sections.standing")):
+            verify = {"flow": "sections", "action": "verify", "arguments": {"repair": True}}
+            return str(visit.stack.call("runs.start", **verify, reason=visit.reason())["runId"])
+    return None
+
+
 def run_links(run: Run) -> list[Link]:
     links = {
         "parked": Link("Parked sections", "/sections"),
@@ -59,8 +70,9 @@ PAGES = Pages(
     },
     links=[Link("Differences", "/sections/differences")],
     run_links=run_links,
+    after_adoption=_repair,
     adoption=(
-        "The flow takes PeopleSoft and the scheduling system as they now are, and shuts out any other stack. The next "
-        "verify repairs each term. If the flow is not held, the terms that are missing from the target stay gone."
+        "The flow takes PeopleSoft and the scheduling system as they now are, and shuts out any other stack. A verify "
+        "then repairs each term. If the flow is not held, the terms that are missing from the target stay gone."
     ),
 )

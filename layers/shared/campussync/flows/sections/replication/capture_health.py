@@ -5,6 +5,7 @@ from campussync.core.database import Connection
 from campussync.core.health import problems
 from campussync.core.health.problems import Problem
 from campussync.core.remedies import Remedy
+from campussync.flows.sections.domain.doubts import DOUBTED
 from campussync.flows.sections.domain.models import FLOW
 from campussync.flows.sections.peoplesoft.consumer import Consumer
 from campussync.flows.sections.peoplesoft.reader import PeopleSoft
@@ -43,7 +44,7 @@ def consumer_fault(source: PeopleSoft) -> str | None:
 
 
 def may_have_missed_changes(ledger: Connection, term: str) -> bool:
-    causes = {(_KIND, "triggers"), (terms.DOUBTED, term)}
+    causes = {(_KIND, "triggers"), (DOUBTED, term)}
     return any((each.kind, each.subject) in causes for each in problems.stored(ledger, FLOW))
 
 

@@ -122,6 +122,8 @@ class Replicator:
         written, fence = Written(), LeaseFence(self.step, lease, batch)
         if batch.sections or batch.deletions:
             self._before_writing()
+            if batch.deletions:
+                store.note_removals(ledger, run.id, batch.deletions)
             written = self.target.write(batch, fence)
         with ledger.transaction():
             lease.check_fence(ledger)

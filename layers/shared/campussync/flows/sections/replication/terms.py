@@ -12,13 +12,13 @@ from campussync.core.health import problems
 from campussync.core.health.problems import Problem
 from campussync.core.remedies import Remedy
 from campussync.flows.sections.adapters.state import TargetState
+from campussync.flows.sections.domain.doubts import DOUBTED
 from campussync.flows.sections.domain.models import FLOW, Batch, Written
 from campussync.flows.sections.settings import SectionsSettings
 from campussync.flows.sections.store import SQL
 
-DOUBTED = "unverified"
 DIFFERENT = "different"
-"""Kinds of problem, each with a term as its subject."""
+"""A kind of problem. Like DOUBTED, it has a term as its subject."""
 
 
 def given(ledger: Connection) -> dict[str, bool]:

@@ -39,6 +39,19 @@ SELECT id FROM section_debts WHERE cause IS NOT NULL;
 SELECT count(*), count(*) FILTER (WHERE since < now() - %(patience)s), min(since)
 FROM section_debts WHERE cause IS NOT NULL;
 
+-- name: note_removals
+INSERT INTO section_removals (id, label, class_number, course, run_id)
+SELECT id, label, class_number, upper(replace(course, ' ', '')), %(run_id)s
+FROM json_to_recordset(%(rows)s::json) AS r (id text, label text, class_number bigint, course text)
+ON CONFLICT (id) DO UPDATE
+SET label = excluded.label, class_number = excluded.class_number, course = excluded.course, run_id = excluded.run_id,
+    at = now();
+
+-- name: removals
+SELECT removal.id, label, class_number, runs.id, at FROM section_removals AS removal LEFT JOIN runs ON runs.id = run_id
+WHERE removal.id = ANY (%(ids)s) OR class_number = %(class_number)s OR course = %(course)s
+ORDER BY at DESC, removal.id;
+
 -- name: recent_losses
 SELECT coalesce(sum(deleted), 0), coalesce(sum(emptied), 0)
 FROM section_losses WHERE term = %(term)s AND at > now() - interval '1 hour';

@@ -22,7 +22,7 @@ def summarize(ledger: Connection, run: Run) -> Summary | None:
     counts = dict.fromkeys(always, 0) | {name: count for name, count in run.counts.items() if count}
     attention = [text.format(counts[name]) for name, text in _ADVICE.items() if counts.get(name)]
     if remaining := counts.get("different", 0) - counts.get("repaired", 0):
-        attention.insert(0, f"{remaining:,} of the sections differ. `campussync sections differences` lists them.")
+        attention.insert(0, f"Sections that differ: {remaining:,}. `campussync sections differences` lists them.")
     # A poller leaves this to `status`, or each minute would add a run to the history.
     if run.action in ("sync", "resync") and not run.is_dry and (missing := terms.missing(ledger)):
         attention.append(terms.missing_problem(missing).what)

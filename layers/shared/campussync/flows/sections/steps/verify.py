@@ -12,6 +12,7 @@ from campussync.core.runs import steps
 from campussync.core.runs.steps import Outcome, Step
 from campussync.flows.sections import store
 from campussync.flows.sections.domain.arguments import VerifyArguments
+from campussync.flows.sections.domain.doubts import DOUBTED
 from campussync.flows.sections.domain.models import FLOW, Key
 from campussync.flows.sections.replication import capture_health, comparison, systems, terms
 from campussync.flows.sections.replication.comparison import Comparison
@@ -58,7 +59,7 @@ def _terms(step: Step, settings: SectionsSettings) -> list[str]:
     if not step.run.is_dry:
         comparisons.keep_only(ledger, FLOW, chosen)
         store.keep_differences(ledger, chosen)
-        for kind in (terms.DOUBTED, terms.DIFFERENT):
+        for kind in (DOUBTED, terms.DIFFERENT):
             problems.keep_only(ledger, FLOW, kind, chosen)
     return chosen
 
@@ -124,8 +125,9 @@ def _record(step: Step, settings: SectionsSettings, term: str, found: Comparison
         comparisons.record(ledger, FLOW, term, run.id, different=different, repaired=repaired)
         # A parked section is a problem already, with its own cause.
         if unexplained := len(remaining - store.parked_keys(ledger)):
-            what = f"In term {term}, {unexplained:,} of the sections differ between PeopleSoft and the target."
-            problems.clear(ledger, FLOW, terms.DOUBTED, [term])
+            besides = ", besides those that are parked" if unexplained < len(remaining) else ""
+            what = f"Sections of term {term} that differ between PeopleSoft and the target{besides}: {unexplained:,}."
+            problems.clear(ledger, FLOW, DOUBTED, [term])
             problems.note(ledger, FLOW, Problem(terms.DIFFERENT, term, what, terms.repair(term), run_id=run.id))
         else:
             terms.note_whole(ledger, destination.state, term)
