@@ -378,3 +378,18 @@ def test_a_course_that_was_archived_by_hand_stays_so_when_it_leaves_and_returns(
     assert site.load(group("G3"))["status"] == site.load(*whole)["status"] == "succeeded"
     assert site.outcome(site.run("reconcile", repair=True)) == NOTHING
     assert site.sql("SELECT sis_id FROM lms.groups WHERE status = 'archived'") == [("G1",)]
+
+
+def test_two_people_under_one_id_get_neither_the_account_nor_a_class(site):
+    site.load(*school(1))
+    other = person("P1", "Berg", given="Ola", username="ola")
+    report = site.load(*school(1), other, group("G2"), members("G2", "P1"))
+    assert site.outcome(report) == ("partial", {"persons rejected": 1, "groups inserted": 1, "memberships rejected": 1})
+    assert (site.sql("SELECT username FROM lms.persons"), site.seats()) == ([("p1",)], {"G1 P1 learner"})
+
+
+def test_classes_whose_sessions_are_missing_keep_their_dates_and_it_is_said(site):
+    site.load(content=zipped(ONEROSTER))
+    report = site.load(content=zipped(ONEROSTER | {"academicSessions.csv": "sourcedId,startDate,endDate\n"}))
+    assert site.sql("SELECT ends_on::text FROM lms.groups WHERE sis_id = 'C1'") == [("2026-12-03",)]
+    assert ("academicSessions.csv", "T1") in [(record, detail) for record, _, detail in site.problems(report)]

@@ -78,6 +78,21 @@ def test_ordinary_people_and_titles_get_in(moodle):
     assert [moodle.course(key)["shortname"] for key in ("~K", "~L")] == ["~same", "~same [~L]"]
 
 
+def test_a_stand_in_gives_way_once_the_address_is_free(moodle, site):
+    sister = person("~b", email="~home@example.org")
+    moodle.is_right_after(person("~a", email="~home@example.org"), sister)
+    moodle.load(person("~a"), sister)
+    assert site.outcome(site.run("reconcile", repair=True)) == ("succeeded", {"persons updated": 1})
+    assert moodle.user("~b")["email"] == "~home@example.org"
+
+
+def test_undo_shows_only_the_courses_that_the_import_hid(moodle, site):
+    moodle.load(group("~A"), group("~B"), group("~C"))
+    moodle.edit_course("~A", visible=0)
+    assert site.run("undo", runId=moodle.load(group("~C"))["runId"])["status"] == "succeeded"
+    assert [moodle.course(key)["visible"] for key in ("~A", "~B")] == [0, 1]
+
+
 def test_moodle_itself_refuses_what_the_rules_make_fit(moodle):
     def code(function, table, row):
         return moodle.call(function, **{table: [row]}).get("errorcode")

@@ -36,6 +36,7 @@ Said = list[tuple[int, Any]]
 """The line and value of each of a key's rows in the file. It is empty if the key is absent."""
 
 _CONFLICT = "the file has differing copies of this record"
+_SEVERAL_PEOPLE = "The file gives this id to people of differing names or usernames, who must not share an account."
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Comparison:
     renames: Renames = field(default_factory=lambda: Renames({}, {}))
     old_keys: dict[tuple[str, str], str] = field(default_factory=dict)
     contested: set[tuple[str, str]] = field(default_factory=set)
-    """Records that claim an old id which another has or claims too."""
+    """Records that claim an old id which another has or claims too, and ids that several people have."""
     frozen: set[tuple[str, str]] = field(default_factory=set)
     """Records whose rename was rejected. They and their memberships only seem absent."""
 
@@ -96,6 +97,10 @@ class Comparison:
         if not self.scope.is_ordered and len({text for _, text in usable}) > 1:
             lines = ", ".join(str(line) for line, _ in usable[:10])
             usable = [row for row in usable if row[1]]
+            if kind == PERSONS and _are_several_people(usable):
+                self.report(Problem(kind, label(kind, key), _SEVERAL_PEOPLE, f"lines {lines}"))
+                self.contested.add((kind, key))
+                return [(usable[-1][0], AMBIGUOUS)]
             self.report(warning(label(kind, key), f"{_CONFLICT}.", f"lines {lines}; line {usable[-1][0]} is used"))
         return usable[-1:]
 
@@ -154,6 +159,12 @@ class Comparison:
             cause = f"The {missing} is not in the file, or was rejected."
             self.report(Problem(MEMBERSHIPS, label(MEMBERSHIPS, change.key, seat), cause, f"from line {line}"))
         return Change(MEMBERSHIPS, change.key, change.before, without(change, faults)) if faults else change
+
+
+def _are_several_people(copies: Said) -> bool:
+    """One field alone may be a correction."""
+    people = [decode(PERSONS, text) for _, text in copies]
+    return sum(len({getattr(each, name).casefold() for each in people}) > 1 for name in Person._fields[:3]) > 1
 
 
 def _blank(kind: Kind, key: str) -> Person | Group:

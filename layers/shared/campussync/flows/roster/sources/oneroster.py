@@ -135,6 +135,7 @@ class _Tables:
         self._reading = reading
         self._order = reading.date_order
         self._sessions: dict[str, tuple[str, str]] = {}
+        self._unknown_sessions: set[str] = set()
         self._roles: dict[str, str] = {}
         self._layouts: dict[str, csv_tables.Layout] = {}
 
@@ -150,6 +151,9 @@ class _Tables:
         yield from self._records(GROUPS, "courses", "title", "courseCode orgSourcedId", self._group("course"))
         optional = "classCode courseSourcedId schoolSourcedId termSourcedIds"
         yield from self._records(GROUPS, "classes", "title", optional, self._class)
+        if self._unknown_sessions and "academicsessions" in self.files and not self._reading.is_partial:
+            cause = "it lacks sessions that classes name, so those classes get no dates from this file."
+            yield warning("academicSessions.csv", cause, ", ".join(sorted(self._unknown_sessions)[:5]))
         yield from self._enrollments()
         unended = [name for name, layout in self._layouts.items() if layout.unended_line]
         if len(unended) == 1 < len(self._layouts) and (subject := _SPEAKS_OF.get(unended[0])):
@@ -225,7 +229,9 @@ class _Tables:
         return build
 
     def _class(self, key: str, active: bool, title: str, code: str, course: str, school: str, terms: str) -> Group:
-        named = [self._sessions.get(term.strip()) for term in terms.split(",") if term.strip()]
+        keys = [term.strip() for term in terms.split(",") if term.strip()]
+        named = [self._sessions.get(term) for term in keys]
+        self._unknown_sessions.update(term[:80] for term in keys if term not in self._sessions)
         begin = end = INHERIT  # A delta need not repeat the sessions that it refers to.
         if all(named):
             spans = [[values.day(raw, self._order) for raw in dates] for dates in filter(None, named)]

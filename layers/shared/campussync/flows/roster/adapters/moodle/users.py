@@ -73,8 +73,15 @@ class Users:
         return extended if extended != plain and self._allows_any_character else plain
 
     def read(self, expected: Mapping[str, Person]) -> dict[str, Found[Person]]:
-        users = self._by_id(expected)
-        return {key: _as_person(key, users[key][0], wanted) for key, wanted in expected.items() if key in users}
+        users = {key: accounts[0] for key, accounts in self._by_id(expected).items() if key in expected}
+        found = {key: _as_person(key, user, expected[key]) for key, user in users.items()}
+        # A stand-in is right only while another account has the address.
+        wanted = {key: expected[key].email for key in users if rules.is_stand_in(users[key].get("email", ""))}
+        wanted = {key: address for key, address in wanted.items() if rules.is_email(address)}
+        taken = {each.lower() for each in self._by("email", [*wanted.values(), *map(str.lower, wanted.values())])}
+        for key in (key for key in wanted if wanted[key].lower() not in taken):
+            found[key] = found[key]._replace(record=found[key].record._replace(email=users[key]["email"]))
+        return found
 
     def find_unlinked(self, expected: Mapping[str, Person]) -> dict[str, Found[Person]]:
         names = {key: self._username(key, person) for key, person in expected.items()}
