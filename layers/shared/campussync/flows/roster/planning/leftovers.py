@@ -33,7 +33,10 @@ def removals(ledger: Connection, feed: str, silent_on: list[str]) -> Iterator[Re
 def excesses(plan: Plan) -> Iterator[str]:
     """However few they are: the mirror that they come from was thought to be wrong."""
     if plan.file.get("has_leftovers") and (number := Tally(plan.planned).total("unmirrored")):
-        yield f"it would remove {number:,} records that the feed had before its reset and that the file omits"
+        yield (
+            f"it would remove {number:,} records that the feed had before its reset and that the file omits "
+            "(`roster reset-filter --disown` leaves them)"
+        )
 
 
 def settle(ledger: Connection, plan: Plan) -> None:
