@@ -115,17 +115,20 @@ def _write_keys(target: Connection, shape: Shape, batch: str, change: Change, pu
     }
     if any(column.is_loose for column in shape.key):
         source_types.find_citext(target)
-    statements = [SQL["delete"].format(**parts)]
-    if not change.is_whole:
-        keeping = ["keep_overwritten"] * change.has_overwritten + ["keep_new", "keep_deleted"]
-        statements = [SQL[name].format(delete=statements[0], **parts) for name in keeping]
-    deleted = target.execute("\n".join(statements)).set_result(-1).rowcount
-    upserted, inserted = put(target, parts)
+    parts |= {name: SQL[name].format(**parts) for name in ("delete", "keep_new")}
+    if change.has_overwritten and not change.is_whole:
+        upsert = SQL["upsert"].format(after="(SELECT count(*) FROM deleted) >= 0", **parts)  # Deletions come first.
+        upserted, inserted, deleted = one(target.execute(SQL["write_and_keep"].format(upsert=upsert, **parts)))
+    else:
+        delete = SQL["delete" if change.is_whole else "delete_and_keep"].format(**parts)
+        deleted = target.execute(delete).set_result(-1).rowcount
+        upserted, inserted = put(target, parts)
     return Written(upserted, deleted, inserted - deleted)
 
 
 def _upsert(target: Connection, parts: _Names) -> tuple[int, int]:
-    upserted, inserted = one(target.execute(SQL["upsert"].format(**parts)))
+    upsert = SQL["upsert"].format(after="true", **parts)
+    upserted, inserted = one(target.execute(SQL["count_upserted"].format(upsert=upsert)))
     return upserted, inserted
 
 

@@ -4,28 +4,34 @@
 CREATE TEMP TABLE IF NOT EXISTS {old} (LIKE {table}) ON COMMIT DROP;
 CREATE TEMP TABLE IF NOT EXISTS {new} (LIKE {table}) ON COMMIT DROP;
 
--- name: keep_overwritten
-INSERT INTO {old}
-SELECT t.* FROM {batch} AS b, LATERAL (SELECT * FROM {table} AS t WHERE {same_key} LIMIT 1) AS t WHERE campussync_exists;
-
 -- name: keep_new
-INSERT INTO {new} SELECT {columns} FROM {batch} WHERE campussync_exists;
+INSERT INTO {new} SELECT {columns} FROM {batch} WHERE campussync_exists
 
 -- name: delete
 DELETE FROM {table} WHERE ctid = ANY (ARRAY(
     SELECT (SELECT ctid FROM {table} AS t WHERE {same_key}) FROM {batch} AS b WHERE NOT campussync_exists
 ))
 
--- name: keep_deleted
+-- name: delete_and_keep
+{keep_new};
 WITH deleted AS ({delete} RETURNING *) INSERT INTO {old} TABLE deleted;
 
 -- name: upsert
-WITH written AS (
-    INSERT INTO {table} AS t ({columns}) SELECT {columns} FROM {batch} WHERE campussync_exists
-    ON CONFLICT ({key}) DO UPDATE SET ({columns}) = ROW({excluded})
-    RETURNING xmax = 0 AS inserted
-)
-SELECT count(*), count(*) FILTER (WHERE inserted) FROM written;
+INSERT INTO {table} AS b ({columns}) SELECT {columns} FROM {batch} WHERE campussync_exists AND {after}
+ON CONFLICT ({key}) DO UPDATE SET ({columns}) = ROW({excluded})
+RETURNING xmax = 0 AS inserted
+
+-- name: count_upserted
+WITH written AS ({upsert}) SELECT count(*), count(*) FILTER (WHERE inserted) FROM written;
+
+-- name: write_and_keep
+-- The subquery still sees the row as it was, and finds it on pages that have just been read.
+WITH deleted AS ({delete} RETURNING *), written AS (
+    {upsert}, CASE WHEN xmax <> 0 THEN (SELECT ROW(t.*)::{table} FROM {table} AS t WHERE {same_key}) END AS was
+), lost AS (
+    INSERT INTO {old} TABLE deleted UNION ALL SELECT (was).* FROM written WHERE was IS DISTINCT FROM NULL
+), gained AS ({keep_new})
+SELECT count(*), count(*) FILTER (WHERE inserted), (SELECT count(*) FROM deleted) FROM written;
 
 -- name: merge
 -- It spares the lock that ON CONFLICT takes on each row. Only EXPLAIN tells its insertions from its updates.
