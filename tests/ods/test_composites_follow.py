@@ -180,6 +180,15 @@ def test_a_table_read_behind_an_operator_or_a_default_argument_is_followed(colle
     assert [college.rows(f"composite.{name}") for name in names] == [["(1,5)"]] * 2
 
 
+def test_a_value_that_postgresql_takes_for_a_constant_is_computed_afresh_by_a_warm_worker(simple):
+    simple.configure({"c.sql": "-- key: id\nSELECT id, 'now'::timestamptz AS at FROM s.t WHERE id = 1"})
+    seen = set()
+    for _ in range(9):  # psycopg prepares a statement at its sixth use.
+        simple.ok("refresh")
+        seen.update(simple.rows("composite.c"))
+    assert len(seen) == 9
+
+
 def test_building_many_composites_plans_each_only_a_few_times(site, monkeypatch):
     made, make = [], plans.make
     monkeypatch.setattr(plans, "make", lambda *arguments: made.append(None) or make(*arguments))

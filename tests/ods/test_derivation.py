@@ -11,6 +11,7 @@ from tests.ods.selects import TABLES, Selects
 
 _first, _, _last = os.environ.get("CAMPUSSYNC_TEST_SELECTS", "30").rpartition("-")
 SEEDS = range(int(_first or 0), int(_last))
+LEFT_UNTIL_COMMIT = "SELECT relname FROM pg_class WHERE relname ~ '^(keys|groups)_[0-9a-f]{16}$'"
 TRACKED = [f"s.{table}" for table in TABLES]
 
 
@@ -73,6 +74,8 @@ def follows_changes(ods, chance, select, key, rounds):
             tables = chance.sample(routed, min(len(routed), chance.choice([1, 1, 2, 4])))
             done = writer.by_key(plan, {f"s.{table}": change(ods, chance, table) for table in tables})
             written += done.inserted + done.deleted
+            for (table,) in ods.execute(LEFT_UNTIL_COMMIT).fetchall():
+                ods.execute(f"DROP TABLE pg_temp.{table}")
             assert rows(ods, "kept") == rows(ods, f"({select})"), f"-- key: {key}\n{select}\n-- changed: {tables}"
     return written
 

@@ -56,7 +56,8 @@ class Grouping:
         """`rows` is a SELECT of the shape's columns. Call it in a transaction."""
         total = self.hashes.total.format(self.hashes.row)
         database.execute("SET LOCAL work_mem = '128MB'")
-        found = database.execute(f"SELECT {self.group}, count(*), {total} FROM ({rows}) AS r GROUP BY 1", binary=True)
+        query = f"SELECT {self.group}, count(*), {total} FROM ({rows}) AS r GROUP BY 1"
+        found = database.execute(query, binary=True, prepare=False)  # Prepared, a condition would keep its 'today'.
         sums = {group: (count, total) for group, count, total in found.fetchall()}
         database.execute("SET LOCAL work_mem TO DEFAULT")
         return sums

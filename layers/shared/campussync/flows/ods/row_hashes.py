@@ -42,7 +42,7 @@ class Listing:
             WHERE (hash & {_PACKS - 1}) % {self.among} = {self.number} GROUP BY 1
         """
         database.execute("SET LOCAL enable_sort = off")  # The planner expects few rows to be in the share.
-        packed: Packed = dict(database.execute(query, binary=True).fetchall())
+        packed: Packed = dict(database.execute(query, binary=True, prepare=False).fetchall())
         database.execute("SET LOCAL enable_sort TO DEFAULT")
         return packed
 

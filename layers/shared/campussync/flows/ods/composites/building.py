@@ -114,7 +114,8 @@ def _fill(context: Context, composite: Surveyed, part: Slice) -> None:
     else:  # A publication may have written some of this slice's keys.
         relations.identify_rows(context.target, shadow)
         context.target.execute(f"DELETE FROM {shadow} WHERE {within}")
-    context.target.execute(f"INSERT INTO {shadow} SELECT * FROM ({composite.definition.select}) AS q WHERE {within}")
+    fill = f"INSERT INTO {shadow} SELECT * FROM ({composite.definition.select}) AS q WHERE {within}"
+    context.target.execute(fill, prepare=False)
     _note_progress(context, composite, part._replace(number=part.number + 1))
 
 

@@ -12,11 +12,10 @@ from campussync.flows.ods.composites.composite_files import Composite
 from campussync.flows.ods.composites.derivation.routes import Route
 from campussync.flows.ods.composites.derivation.statements import Sums
 from campussync.flows.ods.composites.plans import Plan
+from campussync.flows.ods.domain.naming import digest
 from campussync.flows.ods.relations import quote
 
 SQL = load_queries(__file__, "computing")
-_KEYS = "pg_temp.touched_keys"
-_GROUPS = "pg_temp.changed_groups"
 _MOST_SPLIT_TABLES = 3
 
 
@@ -47,8 +46,7 @@ class Writer:
 
     def differences(self, within: str) -> tuple[int, int]:
         """How many rows the table lacks, and has in excess."""
-        lacking, excess = one(self.target.execute(f"{self._compare(self.composite.select, within)} {SQL['count']}"))
-        return lacking, excess
+        return self._counts(f"{self._compare(self.composite.select, within)} {SQL['count']}")
 
     def in_full(self, within: str = "true") -> Written:
         return Written(*self._write(self._compare(self.composite.select, within)))
@@ -57,7 +55,7 @@ class Writer:
         return Written(*self._write(self._compare(f"TABLE {table}", "true")))
 
     def by_key(self, plan: Plan, deltas: Mapping[str, Delta]) -> Written:
-        """Every table that has changed must be in `deltas`, and must have routes."""
+        """Call it once in a transaction. Every table that has changed must be in `deltas`, and must have routes."""
         if plan.sums and adjusting.applies(plan.sums, deltas):
             changed = {table: delta for table, delta in deltas.items() if has_changed(self.target, plan, table, delta)}
             return self._adjust(plan.sums, changed) if changed else Written()
@@ -76,32 +74,37 @@ class Writer:
         key = self.composite.key
         relations.identify_rows(self.target, self.table)
         statement = adjusting.statement(sums, self.table, key, deltas, self._noting)
-        groups = self.target.execute(f"CREATE TEMP TABLE {_GROUPS} AS {statement}").rowcount
-        [done] = one(self.target.execute(f"SELECT count(*) FROM {_GROUPS} WHERE campussync_is_done"))
+        groups = self._temporary("groups")
+        count = f"SELECT count(*), count(*) FILTER (WHERE campussync_is_done) FROM {groups}"
+        made = self.target.execute(f"CREATE TEMP TABLE {groups} ON COMMIT DROP AS {statement}; {count}")
+        changed, done = one(made.set_result(-1))
         written = Written(done, done, done)
-        if done < groups:
+        if done < changed:
             names = ", ".join(map(quote, key))
-            written += self._recompute(key, f"SELECT DISTINCT {names} FROM {_GROUPS} WHERE NOT campussync_is_done")
-        self.target.execute(f"DROP TABLE {_GROUPS}")
+            written += self._recompute(key, f"SELECT DISTINCT {names} FROM {groups} WHERE NOT campussync_is_done")
         return written
 
     def _recompute(self, columns: Sequence[str], keys: str) -> Written:
-        written = Written()
-        self.target.execute(f"CREATE TEMP TABLE {_KEYS} AS {keys}; {analyze([_KEYS])}")
+        written, touched = Written(), self._temporary("keys", *columns)
+        self.target.execute(f"CREATE TEMP TABLE {touched} ON COMMIT DROP AS {keys}; {analyze([touched])}")
         nulls = ", ".join(f"{quote(column)} IS NOT DISTINCT FROM NULL" for column in columns)
-        for are_null, count in self.target.execute(f"SELECT ARRAY[{nulls}], count(*) FROM {_KEYS} GROUP BY 1"):
-            written += Written(*self._write(self._compare_keys(dict(zip(columns, are_null, strict=True)))), count)
-        self.target.execute(f"DROP TABLE {_KEYS}")
+        for are_null, count in self.target.execute(f"SELECT ARRAY[{nulls}], count(*) FROM {touched} GROUP BY 1"):
+            differences = self._compare_keys(touched, dict(zip(columns, are_null, strict=True)))
+            written += Written(*self._write(differences), count)
         return written
+
+    def _temporary(self, purpose: str, *columns: str) -> str:
+        """A name that is free until the commit. After a DROP, psycopg would forget all its prepared statements."""
+        return f"pg_temp.{purpose}_{digest(self.table, columns)[:16]}"
 
     def _compare(self, select: str, within: str) -> str:
         wanted = f"SELECT * FROM ({select}) AS q WHERE {within}"
         return SQL["differences"].format(held=f"{self.table} AS q WHERE {within}", wanted=wanted)
 
-    def _compare_keys(self, are_null: Mapping[str, bool]) -> str:
+    def _compare_keys(self, touched: str, are_null: Mapping[str, bool]) -> str:
         """Keys with nulls in the same columns go together, as IS NOT DISTINCT FROM a value can use no index."""
         tests = (f"{quote(c)} IS {'NOT' * is_null} DISTINCT FROM NULL" for c, is_null in are_null.items())
-        keys = f"(SELECT * FROM {_KEYS} WHERE {' AND '.join(tests)}) AS campussync_key"
+        keys = f"(SELECT * FROM {touched} WHERE {' AND '.join(tests)}) AS campussync_key"
         same = " AND ".join(
             f"q.{quote(c)} IS NOT DISTINCT FROM NULL" if is_null else f"q.{quote(c)} = campussync_key.{quote(c)}"
             for c, is_null in are_null.items()
@@ -116,9 +119,12 @@ class Writer:
 
     def _write(self, differences: str) -> tuple[int, int]:
         relations.identify_rows(self.target, self.table)
-        statement = differences + SQL["write"].format(table=self.table, noting=self._noting)
-        inserted, deleted = one(self.target.execute(statement))
-        return inserted, deleted
+        return self._counts(differences + SQL["write"].format(table=self.table, noting=self._noting))
+
+    def _counts(self, statement: str) -> tuple[int, int]:
+        """Once prepared, it would keep the value of 'today', or of an IMMUTABLE function that reads a table."""
+        lacking, excess = one(self.target.execute(statement, prepare=False))
+        return lacking, excess
 
     @property
     def _noting(self) -> str:
@@ -135,7 +141,9 @@ def analyze(tables: Sequence[str]) -> str:
 
 
 def has_changed(target: Connection, plan: Plan, table: str, delta: Delta) -> bool:
-    return relations.has_rows(target, f"{_net_change(plan, table, delta)} AS changed")
+    columns = ", ".join(map(quote, plan.columns_read[table]))
+    query = SQL["has_changed"].format(columns=columns, net_change=_net_change(plan, table, delta), **delta._asdict())
+    return bool(one(target.execute(query))[0])
 
 
 def _net_change(plan: Plan, table: str, delta: Delta) -> str:

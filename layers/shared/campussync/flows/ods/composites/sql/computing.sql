@@ -35,6 +35,15 @@ SELECT (SELECT count(*) FROM inserted), (SELECT count(*) FROM deleted);
     FROM (SELECT *, -1 AS campussync_sign FROM {old} UNION ALL SELECT *, 1 FROM {new}) AS signed
 ) AS summed WHERE campussync_net <> 0)
 
+-- name: has_changed
+-- One new row that is none of the old ones settles it, without sorting them all.
+SELECT EXISTS (
+    SELECT FROM (SELECT ROW({columns})::text COLLATE "C" AS campussync_first FROM {new} LIMIT 1) AS first
+    WHERE NOT EXISTS (SELECT FROM {old} WHERE ROW({columns})::text COLLATE "C" = campussync_first OFFSET 0)
+) OR EXISTS (
+    SELECT FROM {net_change} AS changed
+);
+
 -- name: adjust
 -- Adds each group's change to its row where that is sure to be right, and gives the keys of all the changed groups.
 WITH net AS (
