@@ -28,6 +28,8 @@ class Injector:
         self._drills = {flow: drills for flow, driver in drivers.items() if (drills := driver.drills())}
         self._drills["all"] = {"change of configuration": reconfigure}
         self._faults, self._drilling, self._drilled_at = {}, {}, {}
+        self._unbegun = set()
+        """Drills that have had no turn yet. A short soak waits for them, as one cut-over can outlast its faults."""
         self._last_struck = time.monotonic()
 
     def run(self, must_stop):
@@ -59,10 +61,11 @@ class Injector:
         deck = cycle([only]) if only else _dealt(self._kinds, self._chance)
         restarts = [] if only else _timetable(self._plan, self._chance)
         turns = {} if only or not self._plan.drills else {lane: cycle(drills) for lane, drills in self._drills.items()}
+        self._unbegun = {name for lane in turns for name in self._drills[lane]}
         while True:
             self._collect()
             due = restarts[0][1] if restarts and self._injected.total() >= restarts[0][0] else None
-            if must_stop() or (self._has_enough() and not due):
+            if must_stop() or (self._has_enough() and not due and not self._unbegun):
                 return
             if due and due not in disasters.KINDS:
                 self._restart(restarts.pop(0)[1])
@@ -75,7 +78,8 @@ class Injector:
                 self._faults[self._pool.submit(fault, Random(self._chance.random()))] = kind
             for lane in () if due else turns:
                 self._begin_a_drill(lane, turns[lane])
-            assert time.monotonic() - self._last_struck < _SECONDS_WITHOUT_A_FAULT, "no fault finds anything to strike"
+            is_idle = time.monotonic() - self._last_struck > _SECONDS_WITHOUT_A_FAULT
+            assert self._has_enough() or not is_idle, "no fault finds anything to strike"
             time.sleep(0.05)
 
     def _has_enough(self):
@@ -84,7 +88,7 @@ class Injector:
     def _begin_a_drill(self, lane, turns):
         rested = self._record.seconds() - self._drilled_at.get(lane, -_SECONDS_BETWEEN_DRILLS)
         if lane not in self._drilling and rested >= _SECONDS_BETWEEN_DRILLS:
-            name = next(turns)
+            self._unbegun.discard(name := next(turns))
             self._record.log(f"drill begun: {name}")
             self._drilling[lane] = name, self._pool.submit(self._rig.undisturbed(self._drills[lane][name]))
 
