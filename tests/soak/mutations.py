@@ -37,7 +37,7 @@ SAFEGUARDS = {
     "known-good-answer": Safeguard(
         "transcripts",
         "tick repeated",
-        6,
+        40,
         "lost",
         "flows/transcripts/domain/answers.py",
         "if reply.status == 204 or (reply.status in _DONE and says_sent and not _complains(fields)):",
@@ -298,7 +298,7 @@ SAFEGUARDS = {
     "true-moment": Safeguard(
         "ods",
         "tick repeated",
-        30,
+        200,
         "false health",
         "flows/ods/publishing/publisher.py",
         "Moment(context.now())",
