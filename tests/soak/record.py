@@ -1,7 +1,6 @@
 """What a soak has done and found. Violations are told at once, and the first one's evidence is kept."""
 
 import shutil
-import subprocess
 import threading
 import time
 from collections import Counter, defaultdict
@@ -52,7 +51,7 @@ class Record:
         if not self._evidence.exists():
             self._evidence.mkdir(parents=True)
             for name in ("ledger", *samples.databases()):
-                with suppress(subprocess.CalledProcessError):
+                with suppress(OSError):
                     (self._evidence / f"{name}.sql").write_text(rig.dump(name))
             self.say(f"The evidence is in {self._evidence}")
         (self._evidence / "faults.log").write_text("".join(self._journal))

@@ -95,8 +95,12 @@ class Rig(ForkingStack):
         return nullcontext(self.connection(name))
 
     def dump(self, name):
+        """It fails when a table is dropped just as it begins, as by a reload, and is then tried again."""
         command = [postgres_install.find() / "pg_dump", "--rows-per-insert=500", self.home.database_url(name)]
-        return subprocess.check_output(command, text=True)
+        for _ in range(5):
+            if not (result := subprocess.run(command, capture_output=True, text=True)).returncode:
+                return result.stdout
+        raise OSError(result.stderr)
 
     def invoke(self, function, event):
         [name] = [name for name in self._functions if function in name]
