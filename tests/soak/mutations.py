@@ -297,8 +297,8 @@ SAFEGUARDS = {
     ),
     "true-moment": Safeguard(
         "ods",
-        "tick repeated",
-        200,
+        "worker killed",
+        40,
         "false health",
         "flows/ods/publishing/publisher.py",
         "Moment(context.now())",
