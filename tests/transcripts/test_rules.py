@@ -161,6 +161,13 @@ def test_a_paused_queue_gives_nothing_until_its_time():
     assert queues.take(7) is not None
 
 
+def test_a_refusal_is_not_reported_once_another_run_has_left_the_transfer_in_doubt():
+    queues, [job] = Queues(4, 3, False, {}), jobs(["111"])
+    job.outcome, job.state = "failed", "unknown"
+    queues.add([job], 0)
+    assert (queues.take(0), queues.concluded, job.retry_in) == (None, [job], None)
+
+
 RESULTS = [
     CallResult("accepted", answer="{}"),
     CallResult("rejected", "no", "{}"),

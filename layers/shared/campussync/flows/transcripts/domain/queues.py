@@ -58,7 +58,10 @@ class Queues:
         for name in names - self._queues.keys():
             self._queues[name] = Queue(max(1, self._slots // len(names)))
         for job in jobs:
-            self._enqueue(job, now)
+            if job.outcome == "failed" and not job.answer:  # Another run has tried it since, and had no answer.
+                self.concluded.append(job)
+            else:
+                self._enqueue(job, now)
 
     def backlogged(self) -> set[str]:
         return {name for name, queue in self._queues.items() if queue.jobs}
