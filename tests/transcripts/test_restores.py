@@ -31,6 +31,15 @@ def recover(transcripts, report):
     return transcripts.send()["counts"]
 
 
+def start_a_slow_page(transcripts):
+    transcripts.configure(max_in_flight=4)
+    transcripts.offer(150)
+    transcripts.faults({"call": "report", "status": 404}, latency=0.04)
+    run = transcripts.start()
+    eventually(lambda: transcripts.calls("deliver") >= 10)
+    return run
+
+
 def kill_around(stack, restore):
     """The worker does nothing more from before the restore."""
     for each in stack.workers("TranscriptsDeliver"):
@@ -68,11 +77,7 @@ def test_what_may_have_gone_since_the_backup_becomes_unknown(transcripts, backup
 def test_a_backup_from_the_middle_of_a_page_sends_nothing_twice(transcripts, backup, worker):
     """The counters agree, since no batch began after the backup."""
     stack = transcripts.stack
-    transcripts.configure(max_in_flight=4)
-    transcripts.offer(150)
-    transcripts.faults({"call": "report", "status": 404}, latency=0.04)
-    run = transcripts.start()
-    eventually(lambda: transcripts.calls("deliver") >= 10)
+    run = start_a_slow_page(transcripts)
     restore = backup()
     sent = transcripts.calls("deliver")
     # Ten more than will be unknown: a live worker still records the calls that it has under way at the restore.
@@ -115,11 +120,7 @@ def test_a_disk_snapshot_from_the_middle_of_a_page_is_noticed(transcripts):
 def test_a_disk_snapshot_is_noticed_though_the_pages_worker_was_killed(transcripts, backup):
     """Nothing narrows the batch, and its row is as it was written. Only the claims that it published are missing."""
     stack = transcripts.stack
-    transcripts.configure(max_in_flight=4)
-    transcripts.offer(150)
-    transcripts.faults({"call": "report", "status": 404}, latency=0.04)
-    run = transcripts.start()
-    eventually(lambda: transcripts.calls("deliver") >= 10)
+    run = start_a_slow_page(transcripts)
     restore = backup(("transcript_transfers", "transcript_items"))
     sent = transcripts.calls("deliver")
     eventually(lambda: transcripts.calls("deliver") >= sent + 80)
