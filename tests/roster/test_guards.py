@@ -93,6 +93,19 @@ def test_a_late_older_file_is_held(site):
     assert (late["status"], "older" in late["errorMessage"], len(site.seats())) == ("held", True, 3)
 
 
+def test_a_partial_file_by_hand_does_not_overtake_one_that_waits(site):
+    site.load(*school())
+    site.configure(mode="partial")
+    site.put("incoming/1.xml", document(person("P1", "Earlier")))
+    early = site.load(person("P1", "Later"))
+    assert (early["status"], "goes first" in early["errorMessage"]) == ("held", True)
+    [collector] = site.call("runs.list", status="running")
+    assert site.outcome(site.drive(collector["runId"])) == ("succeeded", {"persons updated": 1})
+    assert site.outcome(site.load(person("P1", "Later"))) == ("succeeded", {"persons updated": 1})
+    assert site.sql("SELECT family_name FROM lms.persons WHERE sis_id = 'P1'") == [("Later",)]
+    assert site.call("flows.status", flow="roster")[0]["needs"] == []
+
+
 def test_files_are_taken_oldest_first_and_wait_behind_a_held_delta(site):
     site.load(*school())
     site.configure(mode="partial")

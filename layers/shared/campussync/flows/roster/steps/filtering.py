@@ -1,7 +1,7 @@
 """The filter stage: compares the staged file with the mirror and then with the LMS, and writes the plan."""
 
 from campussync.core.runs.steps import Outcome, done
-from campussync.flows.roster import mirror, recovery, session, store, systems
+from campussync.flows.roster import mirror, recovery, session, store, systems, waiting_files
 from campussync.flows.roster.applying.replacements import Replacements
 from campussync.flows.roster.domain.comparison import Scope
 from campussync.flows.roster.domain.cut_over import excesses as overwrites
@@ -23,8 +23,10 @@ def compare(worker: Worker) -> Outcome:
     with session.connect(worker, plan) as target:
         systems.guard(ledger, target).check()
         if not worker.step.checkpoint:
-            if target.database() is None and not recovery.is_replay(worker.run):
-                spot_check.check(worker, plan)
+            if not recovery.is_replay(worker.run):
+                waiting_files.require_turn(ledger, worker.settings, worker.run, plan)
+                if target.database() is None:
+                    spot_check.check(worker, plan)
             _write_plan(worker, plan, unmirrored.look_up(worker, plan, target))
         if not recovery.is_replay(worker.run):
             cut_over.survey(worker, plan, target)
