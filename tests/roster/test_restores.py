@@ -1,11 +1,12 @@
 """A restored ledger or LMS, a second stack, and the nightly comparison."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
 
 from campussync.flows.roster.adapters.database import Database
-from tests.roster.files import group, members, person, school
+from tests.roster.files import document, group, members, person, school
 from tests.soak.drivers.lms import Lms
 
 NOTHING = ("succeeded", {})
@@ -79,6 +80,21 @@ def test_a_run_that_was_waiting_when_the_ledger_was_adopted_does_not_get_ahead_o
     assert site.drive(replay["runId"])["status"] == "succeeded"
     assert site.load(*school(5))["status"] == "succeeded"
     assert (site.outcome(site.run("reconcile")), len(site.people())) == (NOTHING, 5)
+
+
+def test_a_replay_does_not_make_the_file_that_waited_behind_it_look_late(site):
+    first = site.load(*school(3))
+    restore = _back_up(site.ledger.execute, _LEDGER)
+    for count in (4, 5):
+        site.put(f"incoming/{count}.xml", document(*school(count)))
+    time.sleep(1)  # The first one's backup is then younger than the second, to the second.
+    site.run("import")
+    restore()
+    site.ledger.execute("DELETE FROM runs WHERE id <> %s", [first["runId"]])
+    site.call("adopt", reason="restored")
+    [replay] = site.call("runs.list", status="running")
+    site.drive(replay["runId"])
+    assert (site.run("import")["status"], len(site.people())) == ("succeeded", 5)
 
 
 def test_an_lms_that_another_stack_has_taken_is_not_written(site):

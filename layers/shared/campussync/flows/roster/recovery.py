@@ -3,6 +3,7 @@
 Each import that the ledger has lost is replayed from its backup into the mirror alone: the LMS has had it already.
 """
 
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -41,8 +42,15 @@ def note(plan: Plan) -> None:
     """Call before any of the plan is sent."""
     entries = _entries()
     if plan.action != "reconcile" and all(entry["run"] != plan.run_id for entry in entries):
-        entry = {"run": plan.run_id, "feed": plan.feed, "key": plan.file.get("key"), "partial": not plan.is_full}
-        storage.write(_KEY, to_json([*entries[-_KEPT:], entry | {"undoes": plan.file.get("undoes")}]))
+        entry: Entry = {"run": plan.run_id, "feed": plan.feed, "key": plan.file.get("key"), "partial": not plan.is_full}
+        entry |= {"undoes": plan.file.get("undoes"), "arrived": plan.arrived_at}
+        storage.write(_KEY, to_json([*entries[-_KEPT:], entry]))
+
+
+def first_arrival(key: str) -> datetime | None:
+    """Of a file that is replayed. Its backup is younger, and would make the files that wait behind it look late."""
+    times = (entry.get("arrived") for entry in _entries() if entry["key"] == key)
+    return next((datetime.fromisoformat(each) for each in times if each), None)
 
 
 def lost(ledger: Connection, *, was_restored: bool) -> list[tuple[str, dict[str, Any]]]:
