@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from campussync.flows.roster.adapters.database import Database
+from campussync.flows.roster.steps import STAGES
 from tests.roster.files import document, group, members, person, school
 from tests.soak.drivers.lms import Lms
 
@@ -95,6 +96,31 @@ def test_a_replay_does_not_make_the_file_that_waited_behind_it_look_late(site):
     [replay] = site.call("runs.list", status="running")
     site.drive(replay["runId"])
     assert (site.run("import")["status"], len(site.people())) == ("succeeded", 5)
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_partial_file_that_has_left_its_prefix_outlives_a_restore_of_the_ledger(site, is_held):
+    first = site.load(*school(3))
+    site.configure(mode="partial")
+    restore = _back_up(site.ledger.execute, _LEDGER)
+    site.put("incoming/1.xml", document(person("P9"), *[group("G1", delete=True)] * is_held))
+    run = site.open("import")
+    for stage in list(STAGES)[: list(STAGES).index("apply")]:
+        site.step(run, stage)
+    assert (site.keys("incoming/"), "P9" in site.people()) == ([], False)
+    restore()
+    site.ledger.execute("UPDATE leases SET expires_at = now(); DELETE FROM roster_plans WHERE applied_to = 0")
+    site.ledger.execute("DELETE FROM runs WHERE id <> %s", [first["runId"]])
+    assert "roster adopt" in site.load(person("P1"))["errorMessage"]
+    if is_held:
+        site.call("adopt", reason="restored")
+        [again] = site.call("runs.list", status="running")
+        held = site.drive(again["runId"])
+        assert (held["status"], "P9" in site.people()) == ("held", False)
+        site.approve(held)
+    else:
+        _recover(site)
+    assert site.people()["P9"] == "active"
 
 
 def test_an_lms_that_another_stack_has_taken_is_not_written(site):

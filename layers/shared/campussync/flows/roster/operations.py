@@ -175,8 +175,8 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
                 problems.note(ledger, FLOW.name, Problem(finalize.DRIFT, feed, what, finalize.repair(feed)))
             call.audit(request.reason, systems=guard.systems, replayed=len(lost))
         # They go first, so that no new file gets ahead of them. Each waits until the guard has let go.
-        for action, arguments in lost:
-            executions.start(ledger, FLOW, action, arguments, recovery.ACTOR, request.reason)
+        for action, arguments, actor in lost:
+            executions.start(ledger, FLOW, action, arguments, actor, request.reason)
         guard.adopt()
     return dict(guard.systems)
 

@@ -1,6 +1,7 @@
 """Brings a restored ledger's mirror up to date, from a list of the latest imports that is kept outside the ledger.
 
-Each import that the ledger has lost is replayed from its backup into the mirror alone: the LMS has had it already.
+Each import that the ledger has lost is replayed from its backup into the mirror alone. The LMS has had it already,
+or gets it from the repair that follows. A partial file that was only held is imported anew, through the guards.
 """
 
 from datetime import datetime
@@ -11,10 +12,14 @@ from pydantic_core import from_json, to_json
 from campussync.core.aws import storage
 from campussync.core.database import Connection
 from campussync.core.errors import PermanentError
+from campussync.core.guards.continuity import Guard
 from campussync.core.runs import Run
+from campussync.flows.roster.domain.tally import Tally
+from campussync.flows.roster.models import FLOW
 from campussync.flows.roster.store import SQL, Plan
 
 ACTOR = "roster recovery"
+_ACTOR_FOR_HELD = f"{ACTOR} of a held file"
 
 _KEY = "counters/roster-imports.json"
 _KEPT = 500
@@ -26,10 +31,14 @@ def is_replay(run: Run) -> bool:
     return run.requested_by == ACTOR
 
 
+def is_recovery(run: Run) -> bool:
+    return run.requested_by in (ACTOR, _ACTOR_FOR_HELD)
+
+
 def give_way(ledger: Connection, run: Run) -> None:
     """Runs work in order, so one that began before `adopt` would have its file overtaken by the replays' older ones."""
     ours = {"actor": ACTOR, "started_at": run.started_at}
-    if not is_replay(run) and ledger.execute(SQL["later_replay"], ours).rowcount:
+    if not is_recovery(run) and ledger.execute(SQL["later_replay"], ours).rowcount:
         raise PermanentError("The run began before the ledger was recovered, so it stopped. Run it again.")
 
 
@@ -40,11 +49,20 @@ def _entries() -> list[Entry]:
 
 def note(plan: Plan) -> None:
     """Call before any of the plan is sent."""
-    entries = _entries()
-    if plan.action != "reconcile" and all(entry["run"] != plan.run_id for entry in entries):
+    entries, is_held = _entries(), plan.state == "held"
+    known = [entry.get("held", False) for entry in entries if entry["run"] == plan.run_id]
+    if plan.action != "reconcile" and known != [is_held]:
         entry: Entry = {"run": plan.run_id, "feed": plan.feed, "key": plan.file.get("key"), "partial": not plan.is_full}
-        entry |= {"undoes": plan.file.get("undoes"), "arrived": plan.arrived_at}
-        storage.write(_KEY, to_json([*entries[-_KEPT:], entry]))
+        entry |= {"undoes": plan.file.get("undoes"), "arrived": plan.arrived_at, "held": is_held}
+        storage.write(_KEY, to_json([*(each for each in entries[-_KEPT:] if each["run"] != plan.run_id), entry]))
+
+
+def note_taken(ledger: Connection, plan: Plan) -> None:
+    """Call before its file leaves its prefix. A restored ledger would otherwise forget the file, and show nothing."""
+    will_be_sent = plan.state == "queued" and Tally(plan.planned).total()
+    if will_be_sent or (plan.state == "held" and not plan.is_full):
+        Guard(ledger, FLOW, {}).advance()
+        note(plan)
 
 
 def first_arrival(key: str) -> datetime | None:
@@ -53,11 +71,11 @@ def first_arrival(key: str) -> datetime | None:
     return next((datetime.fromisoformat(each) for each in times if each), None)
 
 
-def lost(ledger: Connection, *, was_restored: bool) -> list[tuple[str, dict[str, Any]]]:
-    """The action and arguments of each run that came after the last one that the ledger knows, oldest first."""
+def lost(ledger: Connection, *, was_restored: bool) -> list[tuple[str, dict[str, Any], str]]:
+    """The action, arguments and actor of each run that came after the last one that the ledger knows, in order."""
     entries = _entries()
-    query = "SELECT run_id FROM roster_plans WHERE run_id = ANY (%s) AND applied_by IS NOT NULL"
-    known = {run_id for [run_id] in ledger.execute(query, [[entry["run"] for entry in entries]])}
+    ids = {"all": [each["run"] for each in entries], "held": [each["run"] for each in entries if each.get("held")]}
+    known = {run_id for [run_id] in ledger.execute(SQL["known_imports"], ids)}
     missing: list[Entry] = []
     for entry in entries if known or was_restored else ():
         if entry["run"] in known:
@@ -67,9 +85,13 @@ def lost(ledger: Connection, *, was_restored: bool) -> list[tuple[str, dict[str,
         else:
             missing.append(entry)
     return [
-        ("import", {name: each[name] for name in ("key", "feed", "partial")})
+        ("import", {name: each[name] for name in ("key", "feed", "partial")}, _actor(each))
         if each["key"]
-        else ("undo", {"runId": each["undoes"]})
-        for each in missing
+        else ("undo", {"runId": each["undoes"]}, ACTOR)
+        for each in sorted(missing, key=lambda each: each.get("held", False))
         if each["key"] or each["undoes"] in known
     ]
+
+
+def _actor(entry: Entry) -> str:
+    return _ACTOR_FOR_HELD if entry.get("held") else ACTOR

@@ -23,7 +23,7 @@ def compare(worker: Worker) -> Outcome:
     with session.connect(worker, plan) as target:
         systems.guard(ledger, target).check()
         if not worker.step.checkpoint:
-            if not recovery.is_replay(worker.run):
+            if not recovery.is_recovery(worker.run):
                 waiting_files.require_turn(ledger, worker.settings, worker.run, plan)
                 if target.database() is None:
                     spot_check.check(worker, plan)

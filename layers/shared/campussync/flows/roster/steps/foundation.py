@@ -55,7 +55,7 @@ def _claim(worker: Worker) -> Plan | None:
     key = arrival.key if worker.run.is_dry else inbox.back_up(arrival, worker.run.id)
     file = {"key": key, "etag": arrival.etag, "landed": arrival.key if key != arrival.key else None}
     # S3 gives some of these times to the second only.
-    arrived = recovery.first_arrival(key) if recovery.is_replay(worker.run) else arrival.at.replace(microsecond=0)
+    arrived = recovery.first_arrival(key) if recovery.is_recovery(worker.run) else arrival.at.replace(microsecond=0)
     with worker.writing():
         return store.create(worker.ledger, worker.run, feed, settings.remove_people, file, arrived)
 

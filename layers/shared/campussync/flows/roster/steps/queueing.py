@@ -33,9 +33,9 @@ def enqueue(worker: Worker) -> Outcome:
         elif plan.state == "draft":
             _queue(worker, plan)
         ledger.execute("TRUNCATE roster_staging")
-    # Only now is everything in the file safe in the ledger.
-    inbox.release(plan.file)
     if plan.file.get("landed"):
+        recovery.note_taken(ledger, plan)
+        inbox.release(plan.file)  # Only now is everything in the file safe.
         waiting_files.collect(ledger, worker.settings, run)
     if plan.hold and run.is_dry:
         raise Hold(f"A real run would be held: {plan.hold}.")
