@@ -74,6 +74,12 @@ def test_truncate_reloads_that_table_while_others_flow(simple):
     assert simple.agrees()
 
 
+def test_a_reload_of_one_table_leaves_behind_no_other_that_needs_one(simple):
+    simple.banner.execute("ALTER TABLE s.t ADD added int DEFAULT 1; INSERT INTO s.other VALUES (1)")
+    assert simple.ok("reload", tables=["s.other"]).counts["reloaded"] == 2
+    assert simple.agrees()
+
+
 def test_partitions(site):
     ddl = """
         CREATE TABLE p (term int, id int, v text, PRIMARY KEY (term, id)) PARTITION BY LIST (term);

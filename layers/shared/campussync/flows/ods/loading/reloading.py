@@ -51,7 +51,10 @@ def prepare(context: Context, task: Task) -> None:
     """
     with context.owning(task.subject) as lease:
         shape, copy = _stage(context, lease, task.subject)
-        load_id, has_shadow = copy.load_id, relations.exists(context.target, registry.shadow(shape.name))
+        has_shadow = relations.exists(context.target, registry.shadow(shape.name))
+        if copy.load_id and not has_shadow:  # Another run may have just swapped it in, which ends the reason for it.
+            copy = registry.copies(context.target, [shape.name])[shape.name]
+        load_id = copy.load_id
         if copy.load_fingerprint != shape.fingerprint or not has_shadow:
             why, load_id = rules.reload_reason(shape, copy, captured=True), None
             is_logged = not context.compares(shape, copy)

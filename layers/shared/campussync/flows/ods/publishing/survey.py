@@ -62,7 +62,9 @@ def take(context: Context, left_out: Mapping[str, str]) -> Survey:
         is_loading = copy and copy.load_id and copy.load_fingerprint == shape.fingerprint
         if is_loading and rules.is_too_large_to_merge(shape):
             why = why or "it has no key, and is being copied afresh"
-        is_ours, is_ready = name in asked_for and name not in given_up, False
+        # A reload moves the other tables on too, so it must not part one from them that needs a reload itself.
+        goes_along = context.step.run.action == "reload" and why and copy and _is_level(copy)
+        is_ours, is_ready = (name in asked_for or goes_along) and name not in given_up, False
         if is_ours and copy and is_loading and copy.load_run in running:
             is_ready = _sort_load(survey, context.step.run, copy, follows=not why)
         elif is_ours and (why or (copy and copy.load_id)):
@@ -74,10 +76,14 @@ def take(context: Context, left_out: Mapping[str, str]) -> Survey:
     return survey
 
 
+def _is_level(copy: Copy) -> bool:
+    return bool(copy.fingerprint and not copy.behind_why)
+
+
 def _sort_load(survey: Survey, run: Run, copy: Copy, *, follows: bool) -> bool:
     """For a table that this run or another is loading. Returns whether this run is to swap it in now."""
     # To go on without it would part it from the others, unless it is apart already.
-    would_be_left = not follows and copy.fingerprint and not copy.behind_why
+    would_be_left = not follows and _is_level(copy)
     if not (copy.load_run == run.id or run.action in ("reload", "adopt") or would_be_left):
         return False
     if copy.load_is_indexed:
