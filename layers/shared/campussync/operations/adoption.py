@@ -37,7 +37,7 @@ def preview(call: Call, request: FlowArguments) -> Adoption:
 
 def adopt(call: Call, request: AdoptArguments) -> Adopted:
     """Do a flow's own `adopt`, unless what is wrong with its systems has changed since the caller looked."""
-    flow = flows.load(flows.manifest(request.flow).name)
+    flow = flows.load(request.flow)
     request.require_unchanged(request.seen, preview(call, request).state, "What is wrong with its systems")
     call.operation = f"{flow.name}.adopt"
     if "adopt" not in flow.actions:

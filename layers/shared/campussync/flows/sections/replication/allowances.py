@@ -1,10 +1,10 @@
 """What an operator has let one run destroy or overwrite."""
 
 from collections.abc import Mapping
-from hashlib import sha256
 from typing import Literal
 
 from campussync.core.database import Connection
+from campussync.core.fingerprints import fingerprint
 from campussync.core.runs import Run
 from campussync.flows.sections.domain.models import Key
 from campussync.flows.sections.store import SQL
@@ -37,7 +37,7 @@ class Allowances:
     def options_for(self, kind: Kind, harms: Harms) -> list[str]:
         """They repeat what this run was allowed, or two holds would send the operator back and forth."""
         found = sorted(_spelt(harms) | (self._seen or set()))
-        name = sha256("\n".join(found).encode()).hexdigest()[:12]
+        name = fingerprint(found)[:12]
         self._ledger.execute(SQL["note_hold"], {"name": name, "harms": found})
         needed = self._given | {kind: len(harms)}
         return [*(f"{_OPTIONS[each]} {count}" for each, count in needed.items() if count), f"--seen {name}"]
