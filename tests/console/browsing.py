@@ -13,6 +13,12 @@ def follow(page, name):
         page.get_by_role("link", name=name).first.press("Enter")
 
 
+def back(page):
+    """Chromium refuses to go back while one page gives way to another."""
+    page.wait_for_load_state()
+    page.go_back()
+
+
 def decide(page, choice, reason):
     page.get_by_role("radio", name=choice).press("Space")
     page.get_by_label("Reason").fill(reason)

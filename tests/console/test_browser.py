@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
-from tests.console.browsing import MARKUP, enter, follow, last_decision, search
+from tests.console.browsing import MARKUP, back, enter, follow, last_decision, search, send
 from tests.console.serving import serving, unreachable
 
 
@@ -87,9 +87,8 @@ def test_a_flows_page_shows_the_true_pause_whatever_back_or_the_command_line_did
     page.clock.install()
     page.goto(f"{console.root}/flows/backfill")
     for button in ("Pause", "Resume"):
-        page.get_by_label("Reason").fill("an upgrade")
-        page.get_by_role("button", name=button).click()
-    page.go_back()
+        send(page, button, "an upgrade")
+    back(page)
     expect(page.get_by_role("button", name="Pause")).to_be_visible()
     assert "until you resume it" not in page.content()
 

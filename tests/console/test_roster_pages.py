@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from campussync.flows.roster.cli import roster_files
 from campussync.flows.roster.sample.college import College
-from tests.console.browsing import decide, follow, last_decision, search, send
+from tests.console.browsing import back, decide, follow, last_decision, search, send
 from tests.roster.files import document, person
 from tests.roster.services import target
 
@@ -60,7 +60,7 @@ def test_a_held_roster_is_rejected_or_approved_beside_its_diff(page, console, st
     send(page, "Start the run", "wrong after all")
     expect(page.locator("h1")).to_have_text("Roster undo succeeded")
     assert active() == 400
-    page.go_back()
+    back(page)
     send(page, "Start the run", "once more")
     expect(page.get_by_role("alert")).to_contain_text("Only the latest import")
     assert stale_reset(choice="default", reason="a stale tab").status_code == 409

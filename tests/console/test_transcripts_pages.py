@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.browsing import MARKUP, decide, follow, last_decision, search
+from tests.console.browsing import MARKUP, back, decide, follow, last_decision, search
 
 
 def test_transcripts_are_sent_and_the_unknown_resolved(page, console, stack):
@@ -86,7 +86,7 @@ def test_many_unknown_are_counted_and_paged_and_back_brings_no_old_ticks(page, c
     page.get_by_label("many-656").check()
     decide(page, "They arrived", "the registrar checked")
     expect(page.locator("main")).to_contain_text("Resolved 2")
-    page.go_back()
+    back(page)
     page.get_by_label("many-660").check()
     decide(page, "They arrived", "the registrar checked")
     expect(page.locator("main")).to_contain_text("Resolved 1")

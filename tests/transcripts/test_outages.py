@@ -75,9 +75,10 @@ def test_a_college_that_hangs_does_not_hold_up_later_pages(transcripts):
     homes = ["231"] + ["111"] * 99
     transcripts.configure(page_size=20)
     transcripts.offer(records=[transcripts.record(n, homeSchoolMISCode=h, note=padding) for n, h in enumerate(homes)])
-    transcripts.faults({"call": "deliver", "match": {"homeSchoolMISCode": "231"}, "hang": 8, "status": 504})
+    transcripts.faults({"call": "deliver", "match": {"homeSchoolMISCode": "231"}, "hold": True, "status": 504})
     run = transcripts.start()
     eventually(lambda: len(transcripts.copies()) == 99)
     [hanging] = transcripts.stack.call("transcripts.show", transfer=transcripts.id(0))
     assert hanging["state"] == "sending"
+    transcripts.faults()
     assert transcripts.wait(run)["counts"]["delivered"] == 99

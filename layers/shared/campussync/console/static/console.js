@@ -98,7 +98,7 @@ async function refresh() {
     cause = "It does not refresh while you have text selected.";
     if (getSelection().containsNode(one("#live"), true) && !getSelection().isCollapsed) throw new Error(cause);
     // The page's buttons were drawn for another state.
-    if (one("#live").dataset.state !== one("#live", page).dataset.state) location.reload();
+    if (one("#live").dataset.state !== one("#live", page).dataset.state) return location.reload();
     replaceLive(one("#live"), one("#live", page));
     document.title = page.title;
     readAt = new Date();

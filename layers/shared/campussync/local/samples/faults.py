@@ -27,6 +27,8 @@ class Fault(BaseModel):
     commit: bool = False
     """Do the work, then fail."""
     hang: float = 0
+    hold: bool = False
+    """Hang until the faults are replaced."""
     drop: bool = False
     """Close the connection without an answer."""
     status: int | None = None
@@ -47,6 +49,7 @@ class Fault(BaseModel):
 class Faults:
     def __init__(self, application: web.Application) -> None:
         self._peak: int = 0
+        self._replaced = asyncio.Event()
         self._reset({})
         self._under_way = 0
         application.add_routes([web.put("/_faults", self._replace), web.get("/_faults", self._statistics)])
@@ -59,10 +62,11 @@ class Faults:
         self._under_way += 1
         self._peak = max(self._peak, self._under_way)
         fault = next((fault for fault in self._faults if fault.strikes(call, record)), None)
+        replaced = self._replaced
         try:
             if self._latency:
                 await asyncio.sleep(self._latency)
-            return await _suffer(fault, request, work) if fault else work()
+            return await _suffer(fault, request, work, replaced) if fault else work()
         finally:
             self._under_way -= 1
 
@@ -74,15 +78,19 @@ class Faults:
 
     async def _replace(self, request: web.Request) -> web.Response:
         self._reset(await request.json())
+        self._replaced.set()
+        self._replaced = asyncio.Event()
         return web.json_response({})
 
     async def _statistics(self, request: web.Request) -> web.Response:
         return web.json_response({"calls": self._calls, "peak": self._peak})
 
 
-async def _suffer(fault: Fault, request: web.Request, work: Callable[[], web.Response]) -> web.Response:
+async def _suffer(
+    fault: Fault, request: web.Request, work: Callable[[], web.Response], replaced: asyncio.Event
+) -> web.Response:
     answer = work() if fault.commit else None
-    await asyncio.sleep(fault.hang)
+    await (replaced.wait() if fault.hold else asyncio.sleep(fault.hang))
     if fault.drop and request.transport:
         request.transport.abort()
     if fault.text is not None:
