@@ -1,9 +1,12 @@
+import sys
+
 import pytest
 
 from campussync.core.database.dialects.postgresql import PostgreSQL
 from campussync.core.failures import Redacted
-from campussync.flows.ods import row_hashes
+from campussync.flows.ods import registry, row_hashes
 from campussync.flows.ods.context import Context
+from campussync.flows.ods.loading import reloading, swapping
 from campussync.flows.ods.publishing import applying
 from campussync.flows.ods.verifying import narrowing
 
@@ -78,6 +81,26 @@ def test_a_reload_of_one_table_leaves_behind_no_other_that_needs_one(simple):
     simple.banner.execute("ALTER TABLE s.t ADD added int DEFAULT 1; INSERT INTO s.other VALUES (1)")
     assert simple.ok("reload", tables=["s.other"]).counts["reloaded"] == 2
     assert simple.agrees()
+
+
+def test_a_reason_to_reload_ends_with_the_swap_though_another_reload_had_just_read_it(simple, before, monkeypatch):
+    simple.banner.execute("ALTER TABLE s.t ADD added int DEFAULT 1")
+    first, reasons = simple.open("refresh"), []
+    before(swapping, "prepare", sys.exit)
+    with pytest.raises(SystemExit):
+        simple.finish(first)
+
+    def stage_and_be_overtaken(*arguments, stage=reloading._stage):
+        staged = stage(*arguments)
+        monkeypatch.setattr(reloading, "_stage", stage)
+        assert staged[1].reload_why
+        assert simple.finish(first).counts["reloaded"] == 1
+        before(reloading, "_index", lambda: reasons.append(registry.copies(simple.ods, ["s.t"])["s.t"].reload_why))
+        return staged
+
+    monkeypatch.setattr(reloading, "_stage", stage_and_be_overtaken)
+    simple.ok("reload", tables=["s.t"])
+    assert (reasons, simple.agrees()) == ([None], True)
 
 
 def test_partitions(site):
