@@ -47,7 +47,7 @@ def test_what_verify_found_is_listed_field_by_field(page, stack):
     expect(search(page, "biol 101 2")).to_contain_text("different")
 
 
-def test_an_allowance_is_for_the_sections_that_its_page_showed(console, stack):
+def test_an_allowance_is_for_the_sections_that_its_page_showed(page, console, stack):
     def cancel(first):
         change = "UPDATE ps_class_tbl SET class_stat = CASE WHEN class_nbr - %s BETWEEN 0 AND 39 THEN 'X' ELSE 'A' END"
         stack.sql("peoplesoft", f"{change} WHERE strm = %s AND class_nbr > 10100", [first, TERM])
@@ -66,7 +66,11 @@ def test_an_allowance_is_for_the_sections_that_its_page_showed(console, stack):
     cancel(10141)
     assert allow(stale) == (200, None)  # Only the run can know yet, and it is held.
     assert allow(stale) == (409, None)
-    assert allow(console.form("/start/sections/sync")) == (200, 10141)
+    page.goto(f"{console.root}/start/sections/sync")
+    expect(page.get_by_label("Allow deletions")).to_be_empty()
+    follow(page, "Fill in the form to allow this")
+    expect(page.get_by_label("Allow deletions")).to_have_value("40")
+    assert allow(console.form(page.url.removeprefix(console.root))) == (200, 10141)
 
 
 def test_a_second_tab_cannot_adopt_again_and_a_search_says_what_it_could_not_ask(console, stack):

@@ -80,6 +80,11 @@ class Pages:
     """Counts that are shown as the parts of the count `listed`."""
 
 
+def consent_of(problem: Mapping[str, Any], action: str) -> dict[str, Any]:
+    """For a problem as `flows.status` gives it: the arguments with which this action would do what was held."""
+    return dict(problem["remedy"]["consent"].get(action, {})) if problem["remedy"] else {}
+
+
 @cache
 def of(flow: str) -> Pages:
     return flows.manifest(flow).pages.load()

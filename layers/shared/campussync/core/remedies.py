@@ -1,7 +1,8 @@
 """The action that mends a problem, as data. The command line prints its command, and the console links to its page."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlencode
 
 
@@ -13,6 +14,8 @@ class Remedy:
     """The text of the console's button."""
     page: str = ""
     """The console's page that does the same, if it has one."""
+    consent: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
+    """For a hold: the action that would go ahead with what was held, and its arguments."""
 
     def command(self, stack: str | None = None) -> str:
         return shlex.join(["campussync", *(("--stack", stack) if stack else ()), *self.words])

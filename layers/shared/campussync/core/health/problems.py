@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from hashlib import sha256
-from typing import Literal
+from typing import Any, Literal
 
 from psycopg.types.json import Jsonb
 
@@ -83,5 +83,7 @@ def as_json(remedy: Remedy | None) -> Jsonb | None:
     return Jsonb(asdict(remedy)) if remedy else None
 
 
-def from_json(fields: dict[str, str] | None) -> Remedy | None:
-    return Remedy(tuple(fields["words"]), fields["label"], fields["page"]) if fields else None
+def from_json(fields: dict[str, Any] | None) -> Remedy | None:
+    return (
+        Remedy(tuple(fields["words"]), fields["label"], fields["page"], fields.get("consent", {})) if fields else None
+    )

@@ -54,4 +54,4 @@ def clear(ledger: Connection, run_ids: Iterable[str]) -> None:
 
 def clear_holds(ledger: Connection, flow: str) -> None:
     """The flow's systems were adopted, so the runs that were held for want of that need no one any more."""
-    ledger.execute(SQL["clear_holds"], {"flow": flow, "kind": KIND, "remedy": problems.as_json(remedies.adopt(flow))})
+    ledger.execute(SQL["clear_holds"], {"flow": flow, "kind": KIND, "words": Jsonb(remedies.adopt(flow).words)})

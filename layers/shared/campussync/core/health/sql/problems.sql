@@ -48,4 +48,4 @@ SELECT subject, action, times FROM problems WHERE flow = %(flow)s AND kind = %(k
 DELETE FROM problems WHERE kind = %(kind)s AND run_id = ANY (%(ids)s::text[]);
 
 -- name: clear_holds
-DELETE FROM problems WHERE flow = %(flow)s AND kind = %(kind)s AND remedy = %(remedy)s;
+DELETE FROM problems WHERE flow = %(flow)s AND kind = %(kind)s AND remedy -> 'words' = %(words)s;

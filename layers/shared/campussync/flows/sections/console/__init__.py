@@ -1,9 +1,8 @@
 """The console's pages for parked sections and for what verify found."""
 
-import re
 from contextlib import suppress
 
-from campussync.console.extension import Form, Label, Link, MenuItem, Pages, Run
+from campussync.console.extension import Form, Label, Link, MenuItem, Pages, Run, consent_of
 from campussync.console.visit import Page, Route, Visit
 from campussync.core.errors import FlowStopped
 from campussync.flows.sections.domain import doubts
@@ -27,10 +26,10 @@ def differences(visit: Visit) -> Page:
 
 
 def _holds_shown(visit: Visit) -> dict[str, list[str]]:
-    """Those whose messages ask for this kind of run."""
+    """Those that this kind of run would go ahead with."""
     [status] = visit.stack.call("flows.status", flow="sections")
-    command = rf"campussync sections {re.escape(visit.path['action'].lower())} [^`]*--seen (\w+)"
-    return {"seen": [name for each in status["needs"] for name in re.findall(command, each["what"])]}
+    consents = (consent_of(each, visit.path["action"].lower()) for each in status["needs"])
+    return {"seen": [name for each in consents for name in each.get("seen", ())]}
 
 
 def _form(purpose: str) -> Form:

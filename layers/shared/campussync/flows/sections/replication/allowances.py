@@ -1,7 +1,7 @@
 """What an operator has let one run destroy or overwrite."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from campussync.core.database import Connection
 from campussync.core.fingerprints import fingerprint
@@ -34,13 +34,20 @@ class Allowances:
     def spend(self, deletions: int) -> None:
         self.left["allowDeletions"] = max(0, self.left["allowDeletions"] - deletions)
 
-    def options_for(self, kind: Kind, harms: Harms) -> list[str]:
-        """They repeat what this run was allowed, or two holds would send the operator back and forth."""
+    def needed_for(self, kind: Kind, harms: Harms) -> dict[str, Any]:
+        """A run's arguments. They repeat this run's own, or two holds would send the operator back and forth."""
         found = sorted(_spelt(harms) | (self._seen or set()))
         name = fingerprint(found)[:12]
         self._ledger.execute(SQL["note_hold"], {"name": name, "harms": found})
         needed = self._given | {kind: len(harms)}
-        return [*(f"{_OPTIONS[each]} {count}" for each, count in needed.items() if count), f"--seen {name}"]
+        return {each: count for each, count in needed.items() if count} | {"seen": [name]}
+
+
+def as_options(needed: Mapping[str, Any]) -> list[str]:
+    return [
+        *(f"{option} {needed[kind]}" for kind, option in _OPTIONS.items() if kind in needed),
+        f"--seen {needed['seen'][0]}",
+    ]
 
 
 def _spelt(harms: Harms) -> set[str]:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 from campussync.core import remedies, runs
 from campussync.core.database import one
@@ -14,7 +16,7 @@ from campussync.flows.sections.domain.differences import Difference
 from campussync.flows.sections.domain.losses import Losses
 from campussync.flows.sections.domain.models import FLOW, Key, Written
 from campussync.flows.sections.replication import capture_health, terms
-from campussync.flows.sections.replication.allowances import Allowances, Harms, Kind
+from campussync.flows.sections.replication.allowances import Allowances, Harms, Kind, as_options
 from campussync.flows.sections.settings import SectionsSettings
 from campussync.flows.sections.store import SQL
 
@@ -56,13 +58,14 @@ class Guard:
     def check_cut_over(self, plan: Written) -> None:
         if self._allowances.cover("allowOverwrites", changes := plan.lost | plan.overwritten):
             return
+        command, consent = self._go_ahead("allowOverwrites", changes)
         raise Hold(
             f"The scheduling system already has some of these classes. {len(plan.adopted):,} would be adopted as "
             f"they are, {len(plan.overwritten):,} overwritten and {len(plan.created):,} created, and "
             f"{len(plan.lost):,} would lose a time, room, instructor or enrolments. Correct PeopleSoft, set "
-            f"`target_owns` or, if this is intended, run `{self._command('allowOverwrites', changes)}`.",
+            f"`target_owns` or, if this is intended, run `{command}`.",
             detail="\n".join(f"{key.id}: {how}" for key, how in list(changes.items())[:_EXAMPLES]),
-            remedy=self._remedy("--dry-run"),
+            remedy=replace(self._remedy("--dry-run"), consent=consent),
         )
 
     def check_repair(self, term: str, found: Iterable[Difference]) -> None:
@@ -80,32 +83,42 @@ class Guard:
         if terms.may_have_edits(ledger, term) or (is_mass and not capture_health.may_have_missed_changes(ledger, term)):
             if not self._run.is_dry:
                 terms.note_edits(ledger, term)
+            command, consent = self._go_ahead("allowOverwrites", harms)
             raise Hold(
                 f"A repair of term {term} would overwrite the scheduling system's rooms or times in {len(keys):,} of "
                 f"{total:,} sections. `campussync sections differences` lists them. If schedulers set them, set "
-                f"`target_owns`. If PeopleSoft is right, run `{self._command('allowOverwrites', harms)}`.",
-                remedy=Remedy((FLOW, "differences"), "See what differs", "/sections/differences"),
+                f"`target_owns`. If PeopleSoft is right, run `{command}`.",
+                remedy=Remedy((FLOW, "differences"), "See what differs", "/sections/differences", consent),
             )
 
     def _too_many(self, losses: Losses, term: str, earlier: int, total: int) -> Hold:
         kinds = Counter(loss for key, loss in losses.items() if key.term == term)
         after = f", after {earlier:,} in the last hour" if earlier else ""
+        command, consent = self._go_ahead("allowDeletions", losses)
         return Hold(
             f"Sections of term {term} would {' or '.join(kind for kind, _ in kinds.most_common())}: "
             f"{kinds.total():,} of {total:,}{after}. Put them back in PeopleSoft or, if this is intended, run "
-            f"`{self._command('allowDeletions', losses)}`.",
+            f"`{command}`.",
             detail=f"They include {', '.join(key.id for key in sorted(losses)[:_EXAMPLES])}.",
-            remedy=self._remedy("--dry-run"),
+            remedy=replace(self._remedy("--dry-run"), consent=consent),
         )
 
-    def _command(self, kind: Kind, harms: Harms) -> str:
-        return " ".join([self._remedy().command(), *self._allowances.options_for(kind, harms), "--reason ..."])
+    def _go_ahead(self, kind: Kind, harms: Harms) -> tuple[str, dict[str, dict[str, Any]]]:
+        """The run that would do these harms: as a command, and as a remedy's consent."""
+        needed, (action, arguments) = self._allowances.needed_for(kind, harms), self._request()
+        return " ".join([self._remedy().command(), *as_options(needed), "--reason ..."]), {action: arguments | needed}
 
-    def _remedy(self, *more: str) -> Remedy:
+    def _request(self) -> tuple[str, dict[str, Any]]:
         """The run that was asked for. A person does a poller's work with `sync`."""
         action, asked = "sync" if self._run.action == "poll" else self._run.action, self._run.parameters
-        arguments = {name: asked[name] for name in ("term", "repair") if asked.get(name)}
-        words = [*(["--term", asked["term"]] if "term" in arguments else []), *["--repair"] * ("repair" in arguments)]
+        return action, {name: asked[name] for name in ("term", "repair") if asked.get(name)}
+
+    def _remedy(self, *more: str) -> Remedy:
+        action, arguments = self._request()
+        words = [
+            *(["--term", arguments["term"]] if "term" in arguments else []),
+            *["--repair"] * ("repair" in arguments),
+        ]
         return remedies.start_run(FLOW, action, *words, *more, **arguments)
 
 
