@@ -5,8 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from campussync.core.errors import BadInput
+from campussync.core.runs import executions
 from campussync.flows.roster.adapters.database import Database
 from campussync.flows.roster.steps import STAGES
+from campussync.operations import lifecycle
 from tests.roster.files import document, group, members, person, school
 from tests.soak.drivers.lms import Lms
 
@@ -121,6 +124,115 @@ def test_a_partial_file_that_has_left_its_prefix_outlives_a_restore_of_the_ledge
     else:
         _recover(site)
     assert site.people()["P9"] == "active"
+
+
+def _lose(site, work):
+    """Does the work after a first import, and restores the ledger to before it. Gives a way to restore it again."""
+    first = site.load(*school(3))
+    restore_tables = _back_up(site.ledger.execute, _LEDGER)
+
+    def restore():
+        site.ledger.execute("TRUNCATE roster_replays")
+        restore_tables()
+        site.ledger.execute("DELETE FROM runs WHERE id <> %s", [first["runId"]])
+
+    work()
+    restore()
+    return restore
+
+
+def _adopt(site):
+    site.call("adopt", reason="restored")
+    return [run["runId"] for run in reversed(site.call("runs.list", status="running"))]
+
+
+def _add(site, *keys):
+    return [site.load(person(key), partial=True) for key in keys]
+
+
+def _mirrored(site):
+    return {key for [key] in site.ledger.execute("SELECT key FROM roster_mirror WHERE kind = 'persons'")}
+
+
+def test_a_second_adopt_replays_nothing_twice(site):
+    _lose(site, lambda: _add(site, "P4", "P5"))
+    for replay in _adopt(site):
+        with pytest.raises(BadInput, match="under way"):
+            _adopt(site)
+        assert site.drive(replay)["status"] == "succeeded"
+    assert (_adopt(site), _mirrored(site)) == ([], site.people().keys())
+
+
+def test_no_run_works_and_no_other_adopt_begins_while_adopt_starts_its_replays(site, monkeypatch):
+    _lose(site, lambda: _add(site, "P4"))
+    start, outcomes = executions.start, []
+
+    def start_late(*arguments):
+        with pytest.raises(BadInput, match="under way"):
+            _adopt(site)
+        outcomes.append(site.step(site.open_import(*school(5)), "settle")["outcome"])
+        return start(*arguments)
+
+    monkeypatch.setattr(executions, "start", start_late)
+    runs = _adopt(site)
+    assert (outcomes, [site.drive(each)["status"] for each in runs]) == (["wait"], ["failed", "succeeded"])
+
+
+@pytest.mark.parametrize("is_gone_for_good", [False, True])
+def test_nothing_goes_on_from_a_mirror_that_a_failed_replay_left_behind(site, is_gone_for_good):
+    _lose(site, lambda: [*_add(site, "P4"), site.load(person("P1", "New"), partial=True), *_add(site, "P5")])
+    first, second, third = _adopt(site)
+    site.drive(first)
+    lifecycle.finish(site.ledger, second, "States.Timeout")
+    for report in site.drive(third), site.run("reconcile", repair=True), *_add(site, "P6"):
+        assert (report["status"], "campussync roster adopt" in report["errorMessage"]) == ("held", True)
+    if is_gone_for_good:
+        site.call("reset_filter", reason="the backup has expired")
+        assert _adopt(site) == []
+        assert site.load(person("P1", "New"), *school(5)[1:])["status"] == "succeeded"
+    else:
+        assert [site.drive(each)["status"] for each in _adopt(site)] == ["succeeded"] * 2
+    assert site.outcome(site.run("reconcile", repair=True)) == NOTHING
+    assert (len(_mirrored(site)), site.sql("SELECT sis_id FROM lms.persons WHERE family_name = 'New'")) == (
+        5,
+        [("P1",)],
+    )
+
+
+def test_an_interrupted_replay_is_never_sent(site):
+    _lose(site, lambda: _add(site, "P4"))
+    [replay] = _adopt(site)
+    site.drive(replay, list(STAGES)[: list(STAGES).index("apply")])
+    site.sql("DELETE FROM lms.persons WHERE sis_id = 'P4'")
+    assert _adopt(site) == []
+    site.run("import")
+    assert _mirrored(site) - site.people().keys() == {"P4"}
+
+
+def test_a_waiting_file_does_not_get_ahead_of_a_lost_one_that_was_held(site):
+    def hold():
+        site.configure(mode="partial")
+        site.put("incoming/1.xml", document(person("P9"), group("G1", delete=True)))
+        assert site.run("import")["status"] == "held"
+
+    _lose(site, hold)
+    site.put("incoming/2.xml", document(person("P9", "Later")))
+    site.open("import")
+    assert [site.drive(each)["status"] for each in _adopt(site)] == ["failed", "held"]
+    assert (site.keys("incoming/"), "P9" in site.people()) == (["incoming/2.xml"], False)
+
+
+@pytest.mark.parametrize("undos", [1, 2])
+def test_undos_of_a_replay_outlive_a_second_restore(site, undos):
+    restore = _lose(site, lambda: _add(site, "P4"))
+    [latest] = _adopt(site)
+    site.drive(latest)
+    for _ in range(undos):
+        latest = site.run("undo", runId=latest)["runId"]
+    restore()
+    assert [site.drive(each)["status"] for each in _adopt(site)] == ["succeeded"] * (undos - 1)
+    assert _mirrored(site) == {key for key, status in site.people().items() if status == "active"}
+    assert len(_mirrored(site)) == 2 + undos
 
 
 def test_an_lms_that_another_stack_has_taken_is_not_written(site):

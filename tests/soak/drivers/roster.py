@@ -66,7 +66,10 @@ class Roster(Driver):
     def recover(self, database):
         super().recover(database)
         for feed in _FEEDS:
-            if self.run("reconcile", feed=feed, repair=True)["status"] == "failed":
+            report = self.run("reconcile", feed=feed, repair=True)
+            if is_unfinished := "roster adopt" in report["errorMessage"]:  # A fault struck a replay.
+                super().recover(database)
+            if is_unfinished or report["status"] == "failed":
                 self.rerun("reconcile", feed=feed, repair=True)
             for plan in self.rig.call("roster.held"):
                 if plan["action"] == "reconcile":

@@ -28,7 +28,7 @@ def admit_approval(ledger: Connection, run: Run) -> None:
 
 
 def admit_undo(ledger: Connection, run: Run) -> None:
-    if recovery.is_replay(run):
+    if run.requested_by == recovery.ACTOR:
         return
     store.lock_decisions(ledger)
     if other := _pending(ledger, "undo", undoable(ledger, run.parameters["runId"]), run.id):

@@ -39,6 +39,15 @@ class Worker:
     def settings(self) -> RosterSettings:
         return self.step.settings(RosterSettings)
 
+    @cached_property
+    def replay(self) -> recovery.Replay | None:
+        return recovery.replay_of(self.ledger, self.run.id) if self.run.requested_by == recovery.ACTOR else None
+
+    @property
+    def is_mirror_only(self) -> bool:
+        """Whether it replays what was sent to the LMS before."""
+        return bool(self.replay and self.replay.was_sent)
+
     def feed(self, plan: Plan) -> Feed:
         return self.settings.feeds[self.settings.feed_name(plan.feed)]
 
@@ -55,14 +64,19 @@ def fenced(database: Connection, lease: Lease) -> Iterator[None]:
         yield
 
 
+def alone(ledger: Connection, holder: str) -> AbstractContextManager[Lease | None]:
+    """No step of any run works meanwhile. It gives None if one is at work now."""
+    return leases.for_worker(ledger, f"{FLOW} worker", holder)
+
+
 def take(work: Callable[[Worker], Outcome], step: Step) -> Outcome:
-    recovery.give_way(step.ledger, step.run)
     if not _is_next(step):
         raise RetryLater("for an earlier roster run to end")
-    with leases.for_worker(step.ledger, f"{FLOW} worker", step.run.id) as lease:
+    with alone(step.ledger, step.run.id) as lease:
         if lease is None:
             raise RetryLater("for an earlier worker to end", 2)
         step.check()
+        recovery.give_way(step.ledger, step.run)
         lease.raise_fence(step.ledger)
         return work(Worker(step, lease))
 

@@ -14,7 +14,17 @@ from campussync.core.health import problems, run_endings
 from campussync.core.health.problems import Problem
 from campussync.core.models import Arguments, Result, Text
 from campussync.core.runs import executions
-from campussync.flows.roster import admission, finalize, mirror, recovery, review, store, systems, waiting_files
+from campussync.flows.roster import (
+    admission,
+    finalize,
+    locking,
+    mirror,
+    recovery,
+    review,
+    store,
+    systems,
+    waiting_files,
+)
 from campussync.flows.roster.definition import FLOW
 from campussync.flows.roster.health import SQL
 from campussync.flows.roster.models import ApproveArguments
@@ -152,6 +162,7 @@ def reset_filter(call: Call, request: ResetArguments) -> Reset:
         forgotten = mirror.totals(ledger, feed)
         (leftovers.disown if request.disown else leftovers.keep)(ledger, feed)
         ledger.execute(SQL["reset"], {"feed": feed})
+        recovery.waive(ledger, feed)
         for kind in finalize.KINDS:
             problems.clear(ledger, FLOW.name, kind, [feed])
         call.audit(request.reason, feed=feed, forgotten=forgotten, disown=request.disown)
@@ -164,19 +175,23 @@ def adopt(call: Call, request: Decision) -> dict[str, str]:
     Imports that a restored ledger has lost are read into its mirror again. Each feed then asks for a repair.
     """
     ledger, settings = call.ledger, _settings(call)
-    with settings.open_target() as target:
+    with locking.alone(ledger, "adopt") as lease, settings.open_target() as target:
+        if lease is None or recovery.is_under_way(ledger):
+            raise BadInput("A run or a recovery is under way. Try again when it has ended.")
         guard = systems.guard(ledger, target)
-        lost = recovery.lost(ledger, was_restored=Break.OWNER_RESTORED in guard.breaks().values())
+        lost = recovery.lost(ledger, settings.feeds, was_restored=Break.OWNER_RESTORED in guard.breaks().values())
         with ledger.transaction():
             _require_no_run(call)
-            ledger.execute(SQL["distrust"], {"is_overtaken": bool(lost)})
+            ledger.execute(SQL["distrust"], {"is_overtaken": not all(each.held for each in lost)})
+            recovery.expect(ledger, lost)
             for feed in settings.feeds if target.database() is None or _is_broken(guard) else ():
                 what = f"The LMS may lack what the feed {feed} imported, or have what it removed."
                 problems.note(ledger, FLOW.name, Problem(finalize.DRIFT, feed, what, finalize.repair(feed)))
             call.audit(request.reason, systems=guard.systems, replayed=len(lost))
-        # They go first, so that no new file gets ahead of them. Each waits until the guard has let go.
-        for action, arguments, actor in lost:
-            executions.start(ledger, FLOW, action, arguments, actor, request.reason)
+        for entry in lost:
+            recovery.assign(
+                ledger, entry, executions.start(ledger, FLOW, *entry.request(), recovery.ACTOR, request.reason)
+            )
         guard.adopt()
     return dict(guard.systems)
 

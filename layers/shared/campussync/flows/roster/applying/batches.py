@@ -50,7 +50,7 @@ def drain(worker: Worker, plan: Plan) -> None:
     with session.connect(worker, plan) as target:
         guard, replacements = systems.guard(worker.ledger, target), Replacements(worker.ledger, plan)
         with guard.writing():
-            recovery.note(plan)
+            recovery.note(worker.ledger, plan)
             if not plan.file.get("is_mirror_only"):
                 cut_over.survey(worker, plan, target)
             while plan.sent_to > plan.applied_to or _mark_next_batch(worker, plan, target):

@@ -62,7 +62,7 @@ WITH superseded AS (
     UPDATE roster_plans SET state = 'superseded' WHERE state = 'held' AND action = 'reconcile'
 ), interrupted AS (
     -- If later imports have reached the LMS, what is left of an earlier one must not follow them.
-    UPDATE roster_plans SET memo = '{}', file = file || jsonb_build_object('is_mirror_only', %(is_overtaken)s)
+    UPDATE roster_plans SET memo = '{}', file = file || CASE WHEN %(is_overtaken)s THEN jsonb '{"is_mirror_only": true}' ELSE '{}' END
     WHERE state = 'queued'
 ), restarted AS (
     UPDATE roster_feeds SET reconciled_to = NULL

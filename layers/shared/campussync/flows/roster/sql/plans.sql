@@ -93,15 +93,6 @@ SELECT id FROM runs
 WHERE flow = 'roster' AND status = 'running' AND action = %(action)s AND id <> %(besides)s
   AND lower(parameters ->> 'runId') = ANY (%(names)s) AND NOT parameters @> '{"dryRun": true}';
 
--- name: known_imports
-SELECT run_id FROM roster_plans
-WHERE run_id = ANY (%(all)s::text[]) AND (applied_by IS NOT NULL OR run_id = ANY (%(held)s::text[]) AND state <> 'draft');
-
--- name: later_replay
-SELECT FROM runs
-WHERE flow = 'roster' AND status = 'running' AND requested_by = %(actor)s AND started_at >= %(started_at)s
-LIMIT 1;
-
 -- name: collectors
 -- Runs that have yet to take a waiting file.
 SELECT count(*) FROM runs

@@ -22,13 +22,14 @@ def compare(worker: Worker) -> Outcome:
         return done()
     with session.connect(worker, plan) as target:
         systems.guard(ledger, target).check()
+        recovery.require_complete(ledger, worker.run)
         if not worker.step.checkpoint:
-            if not recovery.is_recovery(worker.run):
+            if not worker.replay:
                 waiting_files.require_turn(ledger, worker.settings, worker.run, plan)
                 if target.database() is None:
                     spot_check.check(worker, plan)
             _write_plan(worker, plan, unmirrored.look_up(worker, plan, target))
-        if not recovery.is_replay(worker.run):
+        if not worker.is_mirror_only:
             cut_over.survey(worker, plan, target)
     reasons = [plan.hold, *plan.file.get("obstacles", ())]
     reasons += overwrites(Tally(plan.planned), mirror.totals(ledger, plan.feed))
@@ -45,7 +46,7 @@ def _write_plan(worker: Worker, plan: Plan, outside: unmirrored.Unmirrored) -> N
     with worker.writing():
         harm = Differences(worker, plan, outside).write_plan() if plan.action != "reconcile" else None
         late = guards.lateness(ledger, plan)
-        if recovery.is_replay(worker.run):  # It passed the guards, or was approved, when it first came.
+        if worker.is_mirror_only:  # It passed the guards, or was approved, when it first came.
             late = ""
         else:
             reasons += guards.excesses(ledger, plan, worker.feed(plan).limits, harm)

@@ -8,7 +8,7 @@ from itertools import chain
 
 from campussync.core.errors import BadInput, Hold
 from campussync.core.runs.steps import Outcome, done
-from campussync.flows.roster import admission, recovery, sources, store, waiting_files
+from campussync.flows.roster import admission, sources, store, waiting_files
 from campussync.flows.roster.domain.comparison import CARRIED, Scope
 from campussync.flows.roster.domain.records import KINDS, MEMBERSHIPS, REMOVED, Change, decode, encode_members, warning
 from campussync.flows.roster.domain.tally import Tally
@@ -55,7 +55,7 @@ def _claim(worker: Worker) -> Plan | None:
     key = arrival.key if worker.run.is_dry else inbox.back_up(arrival, worker.run.id)
     file = {"key": key, "etag": arrival.etag, "landed": arrival.key if key != arrival.key else None}
     # S3 gives some of these times to the second only.
-    arrived = recovery.first_arrival(key) if recovery.is_recovery(worker.run) else arrival.at.replace(microsecond=0)
+    arrived = worker.replay.arrived_at if worker.replay else arrival.at.replace(microsecond=0)
     with worker.writing():
         return store.create(worker.ledger, worker.run, feed, settings.remove_people, file, arrived)
 
@@ -73,7 +73,7 @@ def _stage_file(worker: Worker, plan: Plan) -> None:
     if not worker.run.is_dry:
         enrolment_ids.note_reuse(worker.ledger, plan.feed)
     if not is_full:
-        if not recovery.is_replay(worker.run):
+        if not worker.is_mirror_only:
             _require_no_held_delta(worker, plan.feed)
         staging.add(
             chain(

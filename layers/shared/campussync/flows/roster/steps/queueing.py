@@ -32,6 +32,7 @@ def enqueue(worker: Worker) -> Outcome:
                 ledger.execute(SQL["supersede"], {"feed": plan.feed, "run_id": plan.run_id})
         elif plan.state == "draft":
             _queue(worker, plan)
+        recovery.finish(ledger, run)
         ledger.execute("TRUNCATE roster_staging")
     if plan.file.get("landed"):
         recovery.note_taken(ledger, plan)
@@ -52,6 +53,7 @@ def enqueue(worker: Worker) -> Outcome:
 def _check_target(worker: Worker) -> None:
     with worker.settings.open_target() as target:
         systems.guard(worker.ledger, target).check()
+        recovery.require_complete(worker.ledger, worker.run)
         if target.database() is None:
             approved = admission.approvable(worker.ledger, worker.step.arguments(ApproveArguments).run_id)
             spot_check.check(worker, approved)
@@ -60,7 +62,7 @@ def _check_target(worker: Worker) -> None:
 def _queue(worker: Worker, plan: Plan) -> None:
     planned = Tally(plan.planned)
     applied = plan.applied or {kind: {"rejected": planned.of[kind]["rejected"]} for kind in KINDS}
-    if recovery.is_replay(worker.run):
+    if worker.is_mirror_only:
         plan.update(worker.ledger, file=plan.file | {"is_mirror_only": True})
     plan.update(worker.ledger, state="queued", applied_by=worker.run.id, applied=applied, is_aborted=False)
     if plan.action != "reconcile" and (planned.total() or not plan.is_late):
