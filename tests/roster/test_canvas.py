@@ -198,6 +198,41 @@ def test_dates_that_the_feed_gives_are_reconciled_and_others_are_left(canvas, re
     assert ends == [before["courses"]["G1"]["end_date"], own["end_date"], own["end_date"]]
 
 
+def _dated(**dates):
+    return *school(2)[:-1], group("G2"), members("G1", member("P1", **dates), "P2"), members("G2", "P1")
+
+
+def _ends(canvas):
+    return [each["end_date"][:10] for each in canvas.state()["enrollments"].values()]
+
+
+def test_the_dates_that_the_feed_gives_an_enrolment_are_reconciled(canvas, read_both_ways):
+    canvas.load(*_dated(**DATES))
+    assert canvas.outcome(canvas.run("reconcile")) == NOTHING
+    for key in canvas.state()["enrollments"]:
+        edit(canvas, "enrollments", key, end_date="2026-02-01T12:00:00Z", stuck=["start_date", "end_date"])
+    assert canvas.outcome(canvas.run("reconcile", repair=True)) == ("succeeded", {"memberships updated": 1})
+    assert _ends(canvas) == [DATES["end"], "2026-02-01", "2026-02-01"]
+
+
+def test_an_enrolment_with_other_dates_is_an_overwrite_at_a_cut_over(canvas, read_both_ways):
+    canvas.load(*_dated())
+    canvas.call("reset_filter", reason="as at a cut-over", disown=True)
+    held = canvas.load(*_dated(**DATES))
+    assert (held["status"], canvas.approve(held)["status"], _ends(canvas)[0]) == ("held", "succeeded", DATES["end"])
+    canvas.run("undo", runId=held["runId"])
+    assert _ends(canvas) == [""] * 3
+
+
+def test_new_dates_that_a_sticky_enrolment_swallowed_are_reported(canvas):
+    canvas.load(*_dated(**DATES))
+    assert load(canvas, *_dated(begin=DATES["begin"], end="2098-01-01"))["status"] == "succeeded"
+    edit(canvas, "enrollments", next(iter(canvas.state()["enrollments"])), stuck=["start_date", "end_date"])
+    report = load(canvas, *_dated(begin=DATES["begin"], end="2026-02-01"))
+    assert (canvas.outcome(report), _ends(canvas)[0]) == (("partial", {"memberships rejected": 1}), "2098-01-01")
+    assert "kept its own dates" in str(causes(canvas, report))
+
+
 def test_an_undo_that_cannot_move_a_course_back_does_not_succeed(canvas):
     canvas.state({"courses": {"G1": {"id": -1, "short_name": "G1", "long_name": "G1", "status": "active"}}})
     report = load(canvas, TERM, group("G1", term="T"))

@@ -1,5 +1,6 @@
 """Memberships as enrolments in sections, and cross-lists."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -50,12 +51,13 @@ class Enrolments(Part):
         bare = self.holdings.courses([key for key in joined if key not in sections])
         built: list[Row | Refusal] = [new_section(key, course.title) for key, course in bare.items()]
         for key, members in taught.items():
-            statuses, ending = _statuses(listed.get(key, ()), ()), self._ending(key) if key in leaving else ""
-            built += (item for member in members for item in self._rows(member, statuses, ending))
+            seats, ending = _seats(listed.get(key, ()), ()), self._ending(key) if key in leaving else ""
+            built += (item for member in members for item in self._rows(member, seats, ending))
         refusals = self.imports.run(built)
         refused = {(each.id, each.member) for each in refusals}
         links = [r for r in built if isinstance(r, Row) and r.file == "xlists" and (r.key, r.member) not in refused]
-        return Answer([*refusals, *self._unmoved(links)])
+        accepted = (each for members in taught.values() for each in members if (each.group, each.member) not in refused)
+        return Answer([*refusals, *self._unmoved(links), *self._undated(accepted)])
 
     def _ending(self, key: str) -> str:
         group = self.context.group(key)
@@ -64,7 +66,7 @@ class Enrolments(Part):
         is_over = self.context.is_leaving(key) or (end and end < datetime.now(UTC))
         return self.settings.on_term_end if is_over else self.settings.on_drop
 
-    def _rows(self, change: MemberChange, statuses: Mapping[Seat, str], ending: str) -> Iterator[Row | Refusal]:
+    def _rows(self, change: MemberChange, seats: Mapping[Seat, Enrolment], ending: str) -> Iterator[Row | Refusal]:
         staying, group, member = self._by_seat(change.after), change.group, change.member
         for role in (each.role for each in (*change.drops, *change.puts)):
             kept = staying.get(seat := (member, canvas_role(self.settings, role)))
@@ -76,11 +78,9 @@ class Enrolments(Part):
                 cells["status"] = "active" if status == "active" else "deleted"
                 yield Row("xlists", cells, group, member, role)
             # A row for an enrolment that Canvas lacks would create it, and "completed" would let an inactive one read.
-            elif kept or (seat in statuses and (statuses[seat] != "inactive" or ending == "deleted")):
+            elif kept or (seat in seats and (seats[seat].status != "inactive" or ending == "deleted")):
                 cells = {"section_id": group, "user_id": member, "role": seat[1], "status": status}
-                # Canvas takes an enrolment's dates only as a pair.
-                dates = self.dates(kept.begin, kept.end) if kept and kept.begin and kept.end else self.dates("", "")
-                yield Row("enrollments", cells | dates, group, member, role)
+                yield Row("enrollments", cells | self.dates(*_days(kept)), group, member, role)
 
     def _unmoved(self, links: list[Row]) -> Iterator[Refusal]:
         sections = self.holdings.sections({row.cells["section_id"] for row in links})
@@ -88,6 +88,24 @@ class Enrolments(Part):
             section = sections.get(row.cells["section_id"])
             if bool(section and section.course == row.key) != (row.cells["status"] == "active"):
                 yield swallowed(row.key, ["course of the section"], row.member, row.role)
+
+    def _undated(self, changes: Iterable[MemberChange]) -> Iterator[Refusal]:
+        """An enrolment's dates are sticky, and they decide when its user has access."""
+        moved: dict[str, dict[Seat, Membership]] = defaultdict(dict)
+        for change in changes:
+            before = self._by_seat(change.before)
+            for seat, each in self._by_seat(change.after).items():
+                if seat in before and each.role != LINK and _days(each) != _days(before[seat]):
+                    moved[change.group][seat] = each
+        listed = self.holdings.enrolments({key: {member for member, _ in moved[key]} for key in moved}, moved.keys())
+        for key, seats in moved.items():
+            found = _seats(listed[key], ())
+            for seat, each in seats.items():
+                if seat in found and self._days_in_canvas(found[seat]) != _days(each):
+                    yield swallowed(key, ["dates"], each.member, each.role)
+
+    def _days_in_canvas(self, enrolment: Enrolment) -> tuple[str, str]:
+        return self.day(enrolment.start), self.day(enrolment.end)
 
     def _by_seat(self, members: Iterable[Membership]) -> dict[Seat, Membership]:
         """Two of the feed's roles may be one in Canvas, which then keeps the more active."""
@@ -98,32 +116,44 @@ class Enrolments(Part):
         self, expected: Mapping[str, Sequence[Membership]], strays: Collection[str] = (), *, only_expected: bool = False
     ) -> dict[str, list[Membership]]:
         taught = {key: wanted for key, wanted in expected.items() if self.context.is_taught(key)}
-        listed = self.holdings.enrolments({k: {m.member for m in taught[k]} if only_expected else () for k in taught})
+        named = {key: {each.member for each in taught[key]} if only_expected else () for key in taught}
+        listed = self.holdings.enrolments(named, [key for key in taught if any(all(_days(m)) for m in taught[key])])
         linked = self.holdings.sections({m.member for wanted in taught.values() for m in wanted if m.role == LINK})
         courses = self.holdings.courses([key for key in taught if any(e.status == "completed" for e in listed[key])])
         ours = {canvas_role(self.settings, role): role for role in reversed(_ROLES)}
         found = {key: list(wanted) for key, wanted in expected.items() if key not in taught}
         for key, wanted in taught.items():
-            statuses, staying, seen = _statuses(listed[key], strays), self._by_seat(wanted), []
+            seats, staying, seen = _seats(listed[key], strays), self._by_seat(wanted), []
             # Concluding a course completes its enrolments, which is no edit to any of them.
             is_concluded = key in courses and courses[key].status == "completed"
             for one in wanted:
-                status = statuses.get(seat := (one.member, canvas_role(self.settings, one.role)))
+                own = seats.get(seat := (one.member, canvas_role(self.settings, one.role)))
                 if one.role == LINK:
                     if not one.active or (one.member in linked and linked[one.member].course == key):
                         seen.append(one)
-                elif status:
-                    agrees = (status in _OPEN) == staying[seat].active or (is_concluded and status == "completed")
-                    seen.append(one if agrees else one._replace(active=status in _OPEN))
-            extra = (seat for seat, status in statuses.items() if status in _OPEN and seat not in staying)
+                elif own:
+                    seen.append(self._as_seen(one, staying[seat], own, is_concluded=is_concluded))
+            extra = (seat for seat, each in seats.items() if each.status in _OPEN and seat not in staying)
             found[key] = seen + [Membership(member, ours.get(role, role)) for member, role in extra]
         return found
 
+    def _as_seen(self, wanted: Membership, sent: Membership, own: Enrolment, *, is_concluded: bool) -> Membership:
+        """`sent` is the role that stands for it in Canvas. Dates that the feed does not give are Canvas's own."""
+        if (own.status in _OPEN) != sent.active and not (is_concluded and own.status == "completed"):
+            wanted = wanted._replace(active=own.status in _OPEN)
+        begin, end = self._days_in_canvas(own)
+        return wanted._replace(begin=begin, end=end) if all(_days(sent)) and _days(sent) != (begin, end) else wanted
 
-def _statuses(listed: Iterable[Enrolment], strays: Collection[str]) -> dict[Seat, str]:
+
+def _days(membership: Membership | None) -> tuple[str, str]:
+    """Canvas takes an enrolment's dates only as a pair."""
+    return (membership.begin, membership.end) if membership and membership.begin and membership.end else ("", "")
+
+
+def _seats(listed: Iterable[Enrolment], strays: Collection[str]) -> dict[Seat, Enrolment]:
     """One that an import made for a user who has since lost the SIS id is stranded."""
     return {
-        (each.member or f"{STRAY}{each.user}", each.role): each.status
+        (each.member or f"{STRAY}{each.user}", each.role): each
         for each in sorted(listed, key=lambda each: each.status in _OPEN)
         if each.member or each.is_imported or each.user in strays
     }

@@ -53,6 +53,8 @@ class Enrolment(NamedTuple):
     role: str
     status: str
     is_imported: bool
+    start: str = ""
+    end: str = ""
 
 
 class Holdings:
@@ -139,8 +141,13 @@ class Holdings:
     def account(self, key: str) -> Any:
         return _live(self._api.find(by_sis_id("accounts", "account", key)))
 
-    def enrolments(self, sections: Mapping[str, Collection[str]]) -> Mapping[str, list[Enrolment]]:
-        """In each section, at least those of the members named. If none is named, all."""
+    def enrolments(
+        self, sections: Mapping[str, Collection[str]], dated: Collection[str] = ()
+    ) -> Mapping[str, list[Enrolment]]:
+        """In each section, at least those of the members named. If none is named, all.
+
+        The report has no dates, so the sections that are wanted `dated` are always asked about.
+        """
 
         def index(rows: Rows) -> dict[str, list[Enrolment]]:
             found = defaultdict(list)
@@ -155,16 +162,16 @@ class Holdings:
             path = f"{by_sis_id('sections', 'section', key)}/enrollments"
             return [enrolment(each) for each in self._api.pages(path, query=LISTED_STATES | {"sis_user_id[]": named})]
 
-        if not self._is_bulk("enrollments", sections):
+        if not self._is_bulk("enrollments", rest := sections.keys() - dated):
             return self.ask(look, sections)
         found = self._reports.read("enrollments", "section_id canvas_user_id user_id role status created_by_sis", index)
-        return {key: found.get(key, []) for key in sections}
+        return {key: found.get(key, []) for key in rest} | self.ask(look, dated)
 
 
 def enrolment(listed: Any) -> Enrolment:
     role = listed["role"].removesuffix("Enrollment").lower() if listed["role"] == listed["type"] else listed["role"]
-    user, member, status = _texts(listed, "user_id sis_user_id enrollment_state")
-    return Enrolment(user, member, role, status, bool(listed.get("sis_import_id")))
+    user, member, status, start, end = _texts(listed, "user_id sis_user_id enrollment_state start_at end_at")
+    return Enrolment(user, member, role, status, bool(listed.get("sis_import_id")), start, end)
 
 
 def _texts(record: Any, names: str) -> list[str]:

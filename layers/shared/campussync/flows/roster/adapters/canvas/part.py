@@ -45,12 +45,11 @@ class Part:
 
     def dated(self, expected: Group, start: str | None, end: str | None) -> Group:
         """With the days that Canvas has. A date that the feed does not give is Canvas's own."""
+        return expected._replace(begin=expected.begin and self.day(start), end=expected.end and self.day(end))
 
-        def day(moment: str | None) -> str:
-            zone = ZoneInfo(self.context.timezone)
-            return datetime.fromisoformat(moment).astimezone(zone).date().isoformat() if moment else ""
-
-        return expected._replace(begin=expected.begin and day(start), end=expected.end and day(end))
+    def day(self, moment: str | None) -> str:
+        zone = ZoneInfo(self.context.timezone)
+        return datetime.fromisoformat(moment).astimezone(zone).date().isoformat() if moment else ""
 
     def dates(self, begin: str, end: str, blank: str = "") -> dict[str, str]:
         moments = (moment.isoformat() if moment else blank for moment in self.context.span(begin, end))
