@@ -146,6 +146,43 @@ def test_enrolments_outside_their_dates_and_managing_roles_reconcile_clean(moodl
     assert moodle.access("~C") == {}
 
 
+def test_access_outside_an_enrolments_dates_is_repaired(moodle, site):
+    listed = member("~s1", begin="2099-01-15"), member("~s2", end="2020-01-01"), "~t1"
+    moodle.load(*PEOPLE, group("~C"), members("~C", *listed))
+    for key in ("~s1", "~s2"):
+        row = {"userid": moodle.user(key)["id"], "courseid": moodle.course("~C")["id"], "roleid": STUDENT}
+        moodle.call("enrol_manual_enrol_users", enrolments=[row])
+    assert len(moodle.access("~C")) == 3
+    assert site.outcome(site.run("reconcile", repair=True)) == ("succeeded", {"memberships updated": 2})
+    assert (moodle.access("~C"), site.outcome(site.run("reconcile"))) == ({"~t1": [STUDENT]}, CLEAN)
+
+
+def test_the_dates_and_category_that_the_feed_gives_a_course_are_reconciled(moodle, site):
+    dates = {"begin": "2027-01-10", "end": "2027-05-10"}
+    places = group("~T", type="Term", **dates), group("~D", type="Department")
+    moodle.is_right_after(*places, group("~A", parent="~D", term="~T", **dates), group("~B", term="~T"))
+    moodle.edit_course("~A", categoryid=1, startdate=day("2027-01-03"), enddate=0)
+    moodle.edit_course("~B", categoryid=1, startdate=day("2027-01-03"), enddate=0)
+    assert site.outcome(site.run("reconcile", repair=True)) == ("succeeded", {"groups updated": 1})
+    assert [(moodle.course(key)["startdate"], moodle.course(key)["enddate"]) for key in ("~A", "~B")] == [
+        (day("2027-01-10"), day("2027-05-10", True)),
+        (day("2027-01-03"), 0),
+    ]
+    assert (moodle.category_path("~A"), site.outcome(site.run("reconcile"))) == (["~D"], CLEAN)
+
+
+def test_a_cut_over_moves_a_course_and_undo_moves_it_back_or_says_why_not(moodle, site):
+    units = group("~D", type="Department"), group("~E", type="Department")
+    moodle.load(*units, group("~A", parent="~D"), group("~B"))
+    site.call("reset_filter", reason="as at a cut-over", disown=True)
+    report = moodle.load(*units, group("~A", parent="~E"), group("~B", parent="~E"))
+    assert (moodle.category_path("~A"), moodle.category_path("~B")) == (["~E"], ["~E"])
+    undo = site.run("undo", runId=report["runId"])
+    undo = site.approve(undo) if undo["status"] == "held" else undo
+    [(record, cause, _)] = site.problems(undo)
+    assert (moodle.category_path("~A"), record, "move it back" in cause) == (["~D"], moodle.own("group ~B"), True)
+
+
 def test_courses_follow_their_term_department_and_the_sites_patterns(moodle):
     moodle.configure(title="{title} ({term})", short_name="{code}-{term_code}", new_courses="hidden")
 

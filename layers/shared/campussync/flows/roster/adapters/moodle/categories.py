@@ -5,7 +5,7 @@ from functools import cached_property
 
 from campussync.flows.roster.adapters.moodle import rules
 from campussync.flows.roster.adapters.moodle.api import Api, Fields
-from campussync.flows.roster.targets import BOTH_IDS, NO_PARENT, Context, Group, GroupChange, Rejected
+from campussync.flows.roster.targets import BOTH_IDS, NO_PARENT, OWN_PLACE, Context, Group, GroupChange, Rejected
 
 
 class Categories:
@@ -23,7 +23,16 @@ class Categories:
     def read(self, key: str, wanted: Group) -> Group | None:
         if not (found := self._by_id.get(key)):
             return None
-        return wanted if found["name"] == rules.title(wanted.title) else wanted._replace(title=found["name"])
+        seen = self.placed(wanted, found["parent"])
+        return seen if found["name"] == rules.title(wanted.title) else seen._replace(title=found["name"])
+
+    def placed(self, wanted: Group, category: int) -> Group:
+        """With the category that it is in, where the feed names another school or department."""
+        unit = self._context.unit_above(wanted)
+        if not unit or self._by_id.get(unit, {}).get("id") == category:
+            return wanted
+        own = next((key for key, each in self._by_id.items() if each["id"] == category), "")
+        return wanted._replace(parent=OWN_PLACE + own)
 
     def of(self, group: Group) -> int | None:
         """The category that the feed puts a group in, if it does. Those that <orgunit> names are made as needed."""
@@ -48,6 +57,8 @@ class Categories:
     def moved(self, change: GroupChange, top: int) -> int | None:
         """Where a group moves to. One that the feed has never placed stays where it is in Moodle."""
         before, after = change.before, change.record
+        if "parent" in change.fields and after.parent == OWN_PLACE:
+            raise Rejected("Its former category has no ID number, so move it back in Moodle.")
         was_placed = before and (before.org_unit or self._context.unit_above(before) != "")
         if "parent" in change.fields and (before or self._context.unit_above(after) != ""):
             if was_placed or self._context.unit_above(after) != "":

@@ -12,6 +12,7 @@ from campussync.flows.roster.adapters.moodle.settings import PLACEHOLDERS, Moodl
 from campussync.flows.roster.targets import BOTH_IDS, Context, Group, GroupChange, Rejected
 
 _LOOK_UP = "core_course_get_courses_by_field"
+_DATES = {"startdate": "begin", "enddate": "end"}
 
 Rows = list[tuple[str, Fields]]
 Failures = list[tuple[str, Rejected]]
@@ -57,7 +58,15 @@ class Courses:
     def as_group(self, course: Course, wanted: Group) -> Group:
         title, code = self._names(course.idnumber, wanted)
         is_as_named = course.shortname in (code, _with_id(code, course.idnumber))
-        return wanted._replace(
+        dates = self._dates(wanted, self._context.term_of(wanted), course.startdate)
+        # A date that the feed does not give the class itself is Moodle's own.
+        days: Fields = {
+            field: self._day(getattr(course, name))
+            for name, field in _DATES.items()
+            if getattr(wanted, field) and self._day(getattr(course, name)) != self._day(dates[name])
+        }
+        return self.categories.placed(wanted, course.categoryid)._replace(
+            **days,
             title=wanted.title if course.fullname == title else course.fullname,
             code=wanted.code if is_as_named else course.shortname,
             # Where courses begin hidden, it is for their teachers to show them.
@@ -82,6 +91,9 @@ class Courses:
             end = timestamps(self._context, "", term.end)[1]
         start = start or start_otherwise
         return {"startdate": min(start, end - 86399) if end else start, "enddate": end}
+
+    def _day(self, moment: int) -> str:
+        return str(datetime.fromtimestamp(moment, ZoneInfo(self._context.timezone)).date()) if moment else ""
 
     def _today(self) -> int:
         return timestamps(self._context, str(datetime.now(ZoneInfo(self._context.timezone)).date()), "")[0]
@@ -132,7 +144,9 @@ class Courses:
             was = change.before or group._replace(begin="", end="", term="")
             old = self._dates(was, self._context.term_of(was), course.startdate or self._today())
             # A date that the feed has not changed keeps whatever a teacher made of it.
-            row |= {name: value if value != old[name] else getattr(course, name) for name, value in dates.items()}
+            for name, field in _DATES.items():
+                is_changed = dates[name] != old[name] or (field in fields and getattr(group, field))
+                row[name] = dates[name] if is_changed else getattr(course, name)
             if row["enddate"] and not 0 != row["startdate"] <= row["enddate"]:
                 row |= dates
         return row

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from campussync.flows.roster.adapters.moodle import participants
 from campussync.flows.roster.adapters.moodle.api import BATCH, Api
@@ -33,6 +33,8 @@ class _Roll:
     suspended: dict[int, dict[int, Participant]]
     in_group: dict[int, set[int]]
     strays: Collection[str]
+    methods: dict[int, dict[int, list[Enrolment]]] = field(default_factory=dict)
+    """Read only for the courses that need them."""
 
 
 class Rosters:
@@ -119,6 +121,7 @@ class Rosters:
             others = [each for _, each in self._layout.elsewhere(course, key, user.idnumber)]
             kept = in_force(own + others, self._granted)
             is_active = user.id not in roll.suspended[course.id]
+            lacks_dates = is_active and self._is_closed(kept) and self._has_manual_access(roll, course.id, user.id)
             for each in own:
                 if each not in kept:
                     yield each
@@ -127,7 +130,19 @@ class Rosters:
                         has_cohorts and each.cohort and not self._is_in(roll, course.id, Part(each.cohort), user.id)
                     )
                     active = is_active or (each.active and not self._is_running(kept))
-                    yield each._replace(active=active, cohort="" if is_outside else each.cohort)
+                    seen = each._replace(active=active, cohort="" if is_outside else each.cohort)
+                    yield seen._replace(begin="", end="") if lacks_dates else seen
+
+    def _is_closed(self, kept: list[Membership]) -> bool:
+        """By its dates. No function gives an enrolment's own, so they are judged by whether they let its user in."""
+        start, end = timestamps(self._context, *terms(kept)[1:])
+        return time.time() + _CLOCK_ROUNDING < start or 0 < end < time.time() - _CLOCK_ROUNDING
+
+    def _has_manual_access(self, roll: _Roll, course: int, user: int) -> bool:
+        if course not in roll.methods:
+            roll.methods[course] = participants.methods(self._api, [course]).get(course, {})
+        own = roll.methods[course].get(user)
+        return not own or any(each.plugin == "manual" and each.is_active for each in own)
 
     def _is_running(self, kept: list[Membership]) -> bool:
         start, end = timestamps(self._context, *terms(kept)[1:])
