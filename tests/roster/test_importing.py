@@ -189,6 +189,20 @@ def test_reject_ends_the_retries_of_a_partial_feed(site):
     assert site.outcome(site.load(person("P1"), partial=True)) == NOTHING
 
 
+def test_search_finds_a_person_by_a_former_username_or_address(site):
+    def found(text):
+        return [(hit["key"], hit["state"]) for hit in site.call("search", text=text)]
+
+    site.load(person("P1", username="kdoe", email="kari@example.org"))
+    site.load(person("P1", username="kroe", email="roe@example.org"), person("P2", username="kdoe"))
+    site.load(person("P1", "Roe", username="kroe", email="roe@example.org"), person("P2", username="kdoe"))
+    site.load(person("P1", username="never"), partial=True, dryRun=True)
+    former = [("person P1", "changed"), ("person P1", "imported")]
+    assert (found("Kari@Example.org"), found("kdoe")) == (former, [("person P2", "imported"), *former])
+    assert (found("kroe"), found("kdo"), found("never")) == (former[1:], [], [])
+    assert "P1" not in str([(hit["maskedKey"], hit["maskedDetail"]) for hit in site.call("search", text="kdoe")])
+
+
 def test_odd_text_stays_text(site):
     key = "a\\b'; --%s"
     site.load(person(key, 'O"\\N'), group(key), members(key, member(key)))

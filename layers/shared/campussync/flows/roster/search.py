@@ -11,15 +11,33 @@ from campussync.core.masking import mask
 from campussync.flows.roster import store
 from campussync.flows.roster.domain import previews, spelling
 from campussync.flows.roster.domain.ownership import Ownership
-from campussync.flows.roster.domain.records import MEMBERSHIPS, Change, decode, label
+from campussync.flows.roster.domain.records import MEMBERSHIPS, PERSONS, Change, decode, label
 
 SQL = load_queries(__file__, "search")
 
+_MOST_MATCHES, _MOST_HITS = 10, 500
+
 
 def search(call: Call, text: str) -> list[Hit]:
-    keys = dict.fromkeys([text, *keys_named(call.ledger, text, 10)])
-    hits = (hit for key in keys for hit in _hits(call.ledger, key, is_typed=key.casefold() == text.casefold()))
-    return list(islice(hits, 500))
+    former = _former_holders(call.ledger, text)
+    keys = dict.fromkeys([text, *keys_named(call.ledger, text, _MOST_MATCHES), *former])
+    hits: list[Hit] = []
+    for key in keys:
+        hits += [former[key]] if key in former else []
+        hits += islice(_hits(call.ledger, key, is_typed=key.casefold() == text.casefold()), _MOST_HITS)
+        if len(hits) >= _MOST_HITS:
+            break
+    return hits[:_MOST_HITS]
+
+
+def _former_holders(ledger: Connection, text: str) -> dict[str, Hit]:
+    """From the changes that plans keep for undo, so for as long as their runs are kept."""
+    pattern, found = spelling.pattern(text), {}
+    values = {"part": pattern, "whole": f"^{pattern}$", "limit": _MOST_MATCHES}
+    for key, feed, run_id, by, at in ledger.execute(SQL["former"], values, prepare=False):
+        name, detail = label(PERSONS, key), f"feed {feed}, had this username or address"
+        found[key] = Hit(PERSONS, name, "changed", detail, store.review(run_id), by, at, name.masked, detail)
+    return found
 
 
 def keys_named(ledger: Connection, text: str, limit: int) -> list[str]:

@@ -62,3 +62,14 @@ SELECT kind, removed.feed, new_key, run_id, removed_at, coalesce(applied_by, run
 FROM roster_removed AS removed LEFT JOIN roster_plans USING (run_id)
 WHERE kind IN ('persons', 'groups') AND key = %(text)s
   AND NOT EXISTS (SELECT FROM roster_mirror WHERE (kind, key, feed) = (removed.kind, removed.key, removed.feed));
+
+-- name: former
+-- The people who had this username or address until an import changed it, with the latest import that did.
+SELECT DISTINCT ON (key) key, feed, run_id, coalesce(applied_by, run_id), created_at
+FROM roster_changes JOIN roster_plans USING (run_id),
+LATERAL (SELECT coalesce(before, adopted) AS was) AS earlier
+WHERE kind = 'persons' AND (before IS NOT NULL OR effect IN ('overwrite', 'link', 'restore'))
+  AND was ~ %(part)s AND position <= applied_to AND NOT is_refused
+  AND EXISTS (SELECT FROM unnest(ARRAY[0, 3]) AS field
+              WHERE was::jsonb ->> field ~ %(whole)s AND after::jsonb ->> field !~ %(whole)s)
+ORDER BY key, created_at DESC LIMIT %(limit)s;
