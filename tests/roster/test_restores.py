@@ -274,6 +274,23 @@ def test_a_restored_service_holds_the_next_import(site, kind):
     assert _in_lms(site) == ({f"P{n}" for n in range(2, 8)}, {(f"G{n}", f"P{n}") for n in range(2, 8)})
 
 
+@pytest.mark.parametrize("kind", ["canvas", "itslearning", "moodle"])
+def test_a_restore_that_loses_one_write_is_reported_by_the_next_import(site, kind):
+    def remedies():
+        return [need["command"] for need in site.call("standing")["needs"]]
+
+    site.use(kind)
+    site.load(*school(2))
+    backup = site.state()
+    site.load(*(latest := [*school(2)[:-1], members("G1", "P1")]))
+    assert (site.outcome(site.load(*latest)), remedies()) == (NOTHING, [])
+    site.state(backup)
+    assert site.outcome(site.load(*latest)) == NOTHING
+    assert remedies() == ["campussync roster reconcile --feed default --repair"]
+    site.run("reconcile", repair=True)
+    assert (_in_lms(site)[1], remedies()) == ({("G1", "P1")}, [])
+
+
 def test_a_teacher_who_takes_back_all_of_a_nights_drops_does_not_hold_the_next(site):
     site.use("canvas")
     site.load(*school(6))

@@ -1,6 +1,6 @@
 """Notices a restore or a second stack on a target that cannot keep a counter, by reading back the latest writes.
 
-A restore takes away all writes after some moment. People's own edits are scattered, so they are let be.
+A restore takes away all writes after some moment. People's own edits are scattered, so they hold nothing.
 """
 
 from collections import Counter
@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from campussync.core.database import Connection, load_queries
 from campussync.core.guards.continuity import Discontinuity
 from campussync.core.guards.counters import Break
-from campussync.flows.roster import reading, session, store, systems
+from campussync.core.health import problems
+from campussync.core.health.problems import Problem
+from campussync.flows.roster import finalize, reading, session, store, systems
 from campussync.flows.roster.domain.changes import differing
 from campussync.flows.roster.domain.records import (
     ACTIVE,
@@ -47,13 +49,13 @@ class _Write(NamedTuple):
 
 
 def check(worker: Worker, plan: Plan) -> None:
-    """Call it before any of the plan is sent. It raises Hold if most of the latest writes are gone."""
+    """Call it before any of the plan is sent. It holds if most of the latest writes are gone, and reports fewer."""
     # The mirror does not know what became of a batch that is in doubt.
     if plan.action == "reconcile" or any(each.sent_to > each.applied_to for each in store.unfinished(worker.ledger)):
         return
-    writes = list(islice(_latest(worker.ledger), _WRITES))
-    if len(writes) < _FEWEST_LOST:
+    if not (latest := list(islice(_latest(worker.ledger), _WRITES))):
         return
+    writes = [write for _, write in latest]
     with session.connect(worker, replace(plan, applied_to=store.END)) as target:  # As if it had nothing to send.
         found = {k: reading.present(target, k, {w.key: w.value for w in writes if w.kind == k}) for k in KINDS}
     losses = [_is_lost(worker.settings, each, found[each.kind].get(each.key)) for each in writes]
@@ -63,6 +65,17 @@ def check(worker: Worker, plan: Plan) -> None:
             "or another stack or importer writes to it. Stop any such writer."
         )
         raise Discontinuity(FLOW, systems.TARGET, Break.COPY_RESTORED, cause)
+    if losses[0] and not worker.run.is_dry:
+        _report(worker, store.get(worker.ledger, latest[0][0]))
+
+
+def _report(worker: Worker, plan: Plan) -> None:
+    """Once for each import, since the edit may be meant."""
+    if not plan.file.get("was_missed"):
+        what = f"The LMS differs from the latest import of the feed {plan.feed}: it was edited, or restored."
+        with worker.writing():
+            problems.note(worker.ledger, FLOW, Problem(finalize.DRIFT, plan.feed, what, finalize.repair(plan.feed)))
+            plan.update(worker.ledger, file=plan.file | {"was_missed": True})
 
 
 def _is_lost(settings: RosterSettings, write: _Write, seen: Any) -> bool:
@@ -73,8 +86,8 @@ def _is_lost(settings: RosterSettings, write: _Write, seen: Any) -> bool:
     return bool(differing(seen, owner.record(seen, write.value)) & write.fields if seen else write.value.active)
 
 
-def _latest(ledger: Connection) -> Iterator[_Write]:
-    """Newest first. No two are about one person or course, so that one teacher's edit counts once."""
+def _latest(ledger: Connection) -> Iterator[tuple[str, _Write]]:
+    """Newest first, with their plans. No two are about one person or course, so a teacher's edit counts once."""
     used: set[tuple[str, str]] = set()
     for [run_id, applied_to] in ledger.execute(SQL["plans"]).fetchall():
         taken = Counter[str]()
@@ -86,7 +99,7 @@ def _latest(ledger: Connection) -> Iterator[_Write]:
             if write := _of_members(ledger, change, used) if change.kind == MEMBERSHIPS else _of_record(ledger, change):
                 used.add(subject)
                 taken[change.kind] += 1
-                yield write
+                yield run_id, write
 
 
 def _of_record(ledger: Connection, change: Change) -> _Write | None:
