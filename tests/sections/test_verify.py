@@ -46,6 +46,22 @@ def test_verify_reports_what_the_target_lost_until_it_is_repaired(site):
     site.assert_in_step()
 
 
+def test_a_difference_stands_until_the_last_of_its_sections_is_delivered(site):
+    site.change("UPDATE ps_class_tbl SET enrl_cap = 99", 10002)
+    site.target.execute("UPDATE scheduling.sections SET capacity = 1 WHERE term = '2268' AND class_number = 10003")
+    assert site.run("verify").counts["different"] == 2
+    site.run()
+    assert {row["classNumber"]: row["state"] for row in site.call("differences")} == {
+        10002: "repaired",
+        10003: "different",
+    }
+    assert problems(site) == [("different", "2268")]
+    site.change("UPDATE ps_class_tbl SET enrl_cap = 98", 10003)
+    site.run()
+    assert problems(site) == []
+    site.assert_in_step()
+
+
 def test_suspended_capture_shows_in_status_and_its_gap_is_repaired(site):
     site.source.execute(script("suspend"))
     site.change("UPDATE ps_class_tbl SET enrl_cap = 99", 10002)

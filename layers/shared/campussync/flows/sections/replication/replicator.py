@@ -134,6 +134,7 @@ class Replicator:
             lost = {key: loss for key, loss in lost.items() if key in written.deleted or key in written.upserted}
             self._guard.record(lost)
             terms.note_written(ledger, self.systems.state, batch, written)
+            terms.note_delivered(ledger, (batch.sections.keys() | batch.deletions.keys()) - written.rejected.keys())
             self._count(batch, written, lost, newly_parked if run.action == "poll" else None)
         if written.upserted or written.deleted:
             self.systems.continuity.advance()

@@ -4,7 +4,7 @@ When a term vanishes from the target, audit rows bring back only the sections th
 until it is loaded again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from campussync.core import remedies
 from campussync.core.database import Connection
@@ -13,9 +13,9 @@ from campussync.core.health.problems import Problem
 from campussync.core.remedies import Remedy
 from campussync.flows.sections.adapters.state import TargetState
 from campussync.flows.sections.domain.doubts import DOUBTED
-from campussync.flows.sections.domain.models import FLOW, Batch, Written
+from campussync.flows.sections.domain.models import FLOW, Batch, Key, Written
 from campussync.flows.sections.settings import SectionsSettings
-from campussync.flows.sections.store import SQL
+from campussync.flows.sections.store import SQL, ids_as_json
 
 DIFFERENT = "different"
 """A kind of problem. Like DOUBTED, it has a term as its subject."""
@@ -59,6 +59,16 @@ def note_written(ledger: Connection, state: TargetState, batch: Batch, written: 
         ledger.execute(SQL["note_terms"], {"terms": list(loaded)})
     if withdrawn := state.empty_terms({key.term for key in batch.deletions} - loaded):
         ledger.execute(SQL["forget_terms"], {"terms": list(withdrawn), "is_missing": False})
+
+
+def note_delivered(ledger: Connection, keys: Collection[Key]) -> None:
+    """These sections are right now. A term stops being a problem with the last of those that verify found wrong."""
+    for term in {key.term for key in keys}:
+        delivered = {"term": term, "ids": ids_as_json(key for key in keys if key.term == term)}
+        if ledger.execute(SQL["note_delivered"], delivered, prepare=False).rowcount == 0:
+            continue
+        if ledger.execute(SQL["still_differs"], {"term": term}).rowcount == 0:
+            problems.clear(ledger, FLOW, DIFFERENT, [term])
 
 
 def note_whole(ledger: Connection, state: TargetState, term: str) -> None:

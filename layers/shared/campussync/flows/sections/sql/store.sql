@@ -151,6 +151,13 @@ DELETE FROM section_differences WHERE term <> ALL (%(terms)s::text[]);
 UPDATE section_differences SET state = 'repaired'
 WHERE term = %(term)s AND state = 'different' AND id NOT IN (SELECT id FROM section_debts);
 
+-- name: note_delivered
+UPDATE section_differences SET state = 'repaired'
+WHERE term = %(term)s AND state = 'different' AND id IN (SELECT json_array_elements_text(%(ids)s::json));
+
+-- name: still_differs
+SELECT FROM section_differences WHERE term = %(term)s AND state = 'different' LIMIT 1;
+
 -- name: differences
 SELECT term, id, label AS section, class_number AS "classNumber", field, peoplesoft, target, state
 FROM section_differences WHERE term = coalesce(%(term)s, term)
