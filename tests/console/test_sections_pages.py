@@ -68,7 +68,11 @@ def test_an_allowance_is_for_the_sections_that_its_page_showed(page, console, st
     assert allow(stale) == (409, None)
     page.goto(f"{console.root}/start/sections/sync")
     expect(page.get_by_label("Allow deletions")).to_be_empty()
-    follow(page, "Fill in the form to allow this")
+    expect(page.get_by_role("link", name="Fill in the form to allow this")).to_have_count(1)
+    follow(page, "Review the sections")
+    expect(page.get_by_role("row").filter(has_text="be cancelled")).to_have_count(40)
+    expect(page.get_by_role("row").filter(has_text="10141")).to_have_count(1)
+    follow(page, "Allow this…")
     expect(page.get_by_label("Allow deletions")).to_have_value("40")
     assert allow(console.form(page.url.removeprefix(console.root))) == (200, 10141)
 

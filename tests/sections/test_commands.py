@@ -37,6 +37,8 @@ def test_sync_a_hold_and_its_approval(stack):
     assert held.returncode == 3
     [(number,)] = stack.sql("scheduling", "SELECT max(class_number) FROM scheduling.sections WHERE term = '2272'")
     options = re.search(r"--allow-deletions 60 --seen \w+", held.stdout)[0].split()
+    listed = stack.cli("sections", "held", options[-1], "--csv").stdout.splitlines()
+    assert (len(listed), sum(line.endswith(f",{number},be deleted") for line in listed)) == (61, 1)
     assert stack.cli("sections", "sync", "--allow-deletions", "60").returncode == 2
     allowed = stack.cli("sections", "sync", *options, "--reason", "term withdrawn", "--json")
     assert (allowed.returncode, json.loads(allowed.stdout)["counts"]["deleted"]) == (0, 60)

@@ -28,7 +28,7 @@ def _asking(visit: Visit, flow: str, action: str) -> list[dict[str, Any]]:
     [status] = visit.stack.call("flows.status", flow=flow)
     command = f"campussync {flow} {action}"
     return [
-        {"what": each["what"], "runId": each["runId"], "consent": extension.consent_of(each, action)}
+        {key: each[key] for key in ("what", "runId", "remedy")} | {"consent": extension.consent_of(each, action)}
         for each in status["needs"]
         if command in each["what"] or each["command"].startswith(command)
     ]

@@ -28,10 +28,13 @@ def record(ledger: Connection, flow: Flow, run: Run, summary: Summary) -> None:
     """Call it in the transaction that closes a run which was not dry."""
     problem = as_problem(run)
     stands = run.status == "failed" or (run.status != "succeeded" and not summary.has_own_problems)
-    if run.status in ("succeeded", "partial") and summary.reached_systems:
+    has_worked = run.status in ("succeeded", "partial") and summary.reached_systems
+    if has_worked or (stands and run.status == "held"):
         ours = {"flow": flow.name, "kind": KIND, "started_at": run.started_at}
-        earlier = ledger.execute(SQL["of_runs"], ours).fetchall()
-        done = {subject for subject, *asked in earlier if flow.covers(run.request, Request.of(*asked))}
+        earlier = {subject: Request.of(*asked) for subject, *asked in ledger.execute(SQL["of_runs"], ours)}
+        done = {subject for subject, request in earlier.items() if flow.covers(run.request, request)}
+        if not has_worked:  # Its hold takes the place of an older ending of the same work.
+            done = {subject for subject in done if flow.covers(earlier[subject], run.request)}
         problems.clear(ledger, flow.name, KIND, done - {problem.subject} if stands else done)
     if stands:
         problems.note(ledger, flow.name, problem)

@@ -26,13 +26,14 @@ AllowOverwrites = Annotated[
     int, _allowance("classes that were made or rescheduled in the target take PeopleSoft's values")
 ]
 Seen = Annotated[
-    str | None, typer.Option(metavar="HOLD", help="Allow only what this hold found. Its message names it.")
+    list[str] | None, typer.Option(metavar="HOLD", help="Allow only what this hold found. Its message names it.")
 ]
 Why = Annotated[str | None, typer.Option("--reason", help="Why. Required with either --allow option.")]
 AnyTerm = Annotated[str | None, typer.Option(metavar="STRM", help="Only this term.")]
-AsCsv = Annotated[bool, typer.Option("--csv", help="Print the differences as CSV.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print the list as CSV.")]
 
 _DIFFERENCE = ["term", "section", "classNumber", "field", "peoplesoft", "target", "state"]
+_HELD = ["term", "section", "classNumber", "would"]
 _DIFFERENCES_SHOWN = 20
 
 
@@ -41,13 +42,13 @@ def _run(
     action: str,
     deletions: int,
     overwrites: int,
-    seen: str | None,
+    seen: list[str] | None,
     reason: str | None,
     **arguments: Any,
 ) -> running.Report:
     if (deletions or overwrites) and not (reason or arguments["dryRun"]):
         raise BadInput(f"--allow-{'deletions' if deletions else 'overwrites'} is a decision, so it needs --reason.")
-    allowed = {"allowDeletions": deletions, "allowOverwrites": overwrites, "seen": None if seen is None else [seen]}
+    allowed = {"allowDeletions": deletions, "allowOverwrites": overwrites, "seen": seen or None}
     return running.run(Stack(stack), "sections", action, reason, **allowed, **arguments)
 
 
@@ -109,7 +110,7 @@ def verify(
     )
     if as_csv:
         if report["status"] != "failed":
-            _print_csv(Stack(stack).call("sections.differences", term=term, limit=1_000_000))
+            _print_csv(Stack(stack).call("sections.differences", term=term, limit=1_000_000), _DIFFERENCE)
         output.note(f"sections run {report['runId']}: {report['status']}. {report['errorMessage']}".strip())
         raise typer.Exit(running.EXIT_CODES[report["status"]])
     if not as_json and (report["counts"].get("different") or report["counts"].get("targetOwned")):
@@ -125,14 +126,31 @@ def differences(term: AnyTerm = None, as_csv: AsCsv = False, stack: StackName = 
     """List what each term's latest verify found, including the fields that the scheduling system owns."""
     _refuse_both(as_csv, as_json)
     rows = Stack(stack).call("sections.differences", term=term, limit=1_000_000)
-    if as_csv:
-        _print_csv(rows)
-    elif as_json:
-        output.print_json(rows)
-    elif rows:
-        output.print_table(rows, _DIFFERENCE)
+    if rows or as_csv or as_json:
+        _print(rows, _DIFFERENCE, as_csv, as_json)
     else:
         output.say("No verify has left a difference to list.")
+
+
+@app.command()
+def held(
+    hold: Annotated[str, typer.Argument(help="As the hold's message gives it, after --seen.")],
+    as_csv: AsCsv = False,
+    stack: StackName = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the sections that a hold found, and what going ahead would do to each."""
+    _refuse_both(as_csv, as_json)
+    _print(Stack(stack).call("sections.held", hold=hold), _HELD, as_csv, as_json)
+
+
+def _print(rows: list[dict[str, Any]], columns: list[str], as_csv: bool, as_json: bool) -> None:
+    if as_csv:
+        _print_csv(rows, columns)
+    elif as_json:
+        output.print_json(rows)
+    else:
+        output.print_table(rows, columns)
 
 
 def _refuse_both(as_csv: bool, as_json: bool) -> None:
@@ -140,8 +158,8 @@ def _refuse_both(as_csv: bool, as_json: bool) -> None:
         raise BadInput("Give --csv or --json, not both.")
 
 
-def _print_csv(rows: list[dict[str, Any]]) -> None:
-    columns = ["id", *_DIFFERENCE]
+def _print_csv(rows: list[dict[str, Any]], shown: list[str]) -> None:
+    columns = ["id", *shown]
     csv.writer(sys.stdout).writerows([columns, *([safe_cell(row[name]) for name in columns] for row in rows)])
 
 

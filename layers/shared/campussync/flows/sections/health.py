@@ -32,7 +32,8 @@ def waiting(call: Call) -> Waiting:
     if stuck:
         found.append(Problem("parked", "stuck", f"The target keeps rejecting {stuck:,} of the sections.", see_why))
     if parked > stuck:
-        what = f"The target rejected {parked - stuck:,} of the sections. Retries go on."
+        until = f"One that is still rejected after {_PARKED_PATIENCE.seconds // 60} minutes will need you."
+        what = f"The target rejected {parked - stuck:,} of the sections. {until}"
         found.append(Problem("parked", "retried", what, see_why, "recovering"))
     if (what := state.trouble_message or "") and state.trouble_since:
         remedy = problems.from_json(state.trouble_remedy) or remedies.doctor(FLOW)

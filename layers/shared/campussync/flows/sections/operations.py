@@ -4,7 +4,7 @@ from pydantic import Field, RootModel
 
 from campussync.core.calls import Call, Decision
 from campussync.core.database import dialects
-from campussync.core.errors import Hold
+from campussync.core.errors import Hold, NotFound
 from campussync.core.models import Arguments, Result, Text
 from campussync.flows.sections import store
 from campussync.flows.sections.adapters import mirror
@@ -13,7 +13,7 @@ from campussync.flows.sections.domain.models import FLOW
 from campussync.flows.sections.domain.search import sought
 from campussync.flows.sections.peoplesoft import capture, reader
 from campussync.flows.sections.peoplesoft.capture import CaptureArguments
-from campussync.flows.sections.replication import systems, terms
+from campussync.flows.sections.replication import allowances, systems, terms
 from campussync.flows.sections.settings import SectionsSettings
 
 
@@ -26,6 +26,21 @@ class ParkedArguments(Arguments):
 class DifferencesArguments(Arguments):
     term: Term | None = None
     limit: int = Field(default=1000, ge=1, le=1_000_000)
+
+
+class HeldArguments(Arguments):
+    hold: Text
+    """As the hold's message gives it, after `--seen`."""
+
+
+class HeldSection(Result):
+    term: str
+    id: str
+    section: str | None
+    """None if neither system has it now."""
+    class_number: int | None
+    would: str
+    """What would happen to it. At a cut-over it can name instructors."""
 
 
 class Script(Result):
@@ -44,6 +59,26 @@ def parked(call: Call, request: ParkedArguments) -> list[store.ParkedRow]:
 def differences(call: Call, request: DifferencesArguments) -> list[store.DifferenceRow]:
     """Where PeopleSoft and the scheduling system differed at each term's latest verify."""
     return store.differences(call.ledger, request.term, request.limit)
+
+
+def held(call: Call, request: HeldArguments) -> list[HeldSection]:
+    """The sections that a hold found, and what going ahead would do to each."""
+    if not (harms := allowances.harms_of(call.ledger, request.hold)):
+        raise NotFound("There is no such hold. Each is kept for a week.")
+    with systems.connect(call.ledger, call.configuration.settings(FLOW, SectionsSettings)) as connected:
+        known = connected.state.of(harms)
+        known |= {key: each.holding() for key, each in connected.source.sections(harms.keys() - known.keys()).items()}
+    rows = [
+        HeldSection(
+            term=key.term,
+            id=key.id,
+            section=store.label(key, known[key]) if key in known else None,
+            class_number=known[key].class_number if key in known else None,
+            would=harm,
+        )
+        for key, harm in harms.items()
+    ]
+    return sorted(rows, key=lambda row: (row.would != "be deleted", row.term, row.section or "", row.id))
 
 
 def capture_sql(call: Call, request: CaptureArguments) -> Script:
@@ -87,6 +122,7 @@ def adopt(call: Call, request: Decision) -> Adopted:
 OPERATIONS = {
     "parked": parked,
     "differences": differences,
+    "held": held,
     "capture_sql": capture_sql,
     "adopt": adopt,
 }

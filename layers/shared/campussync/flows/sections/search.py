@@ -3,7 +3,7 @@
 from campussync.core import remedies
 from campussync.core.calls import Call
 from campussync.core.errors import PermanentError, TransientError
-from campussync.core.health import Hit
+from campussync.core.health import Hit, problems
 from campussync.core.remedies import Remedy
 from campussync.flows.sections import store
 from campussync.flows.sections.domain.models import FLOW, Holding, Key
@@ -45,10 +45,13 @@ def _in_systems(call: Call, wanted: Sought) -> list[Hit]:
         held, current = state.of(keys), source.sections(keys)
         known = held | {key: section.holding() for key, section in current.items()}
         differing = store.differing_fields(call.ledger, keys)
-        hits = []
+        hits, poller = [], store.poller_state(call.ledger)
         for key in sorted(sorted(known), key=lambda key: key.term, reverse=True)[:_MOST]:
             if settings.covers_term(key.term) and settings.covers_campus(known[key].campus):
                 stands = _standing(key, held.get(key), key in current, source.count_audit_of(key), differing.get(key))
+                if stands[0] == "waiting" and poller.trouble:
+                    why = f"{stands[1]} The poller is stopped. {poller.trouble_message}"
+                    stands = "waiting", why, problems.from_json(poller.trouble_remedy) or remedies.doctor(FLOW)
             else:
                 stands = "filtered", "Its term or campus is outside the configured filters.", None
             detail = f"{store.label(key, known[key])}, class {known[key].class_number}. {stands[1]}"

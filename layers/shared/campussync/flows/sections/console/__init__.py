@@ -1,11 +1,13 @@
-"""The console's pages for parked sections and for what verify found."""
+"""The console's pages for parked and held sections, and for what verify found."""
 
 from contextlib import suppress
+from typing import get_args
 
 from campussync.console.extension import Form, Label, Link, MenuItem, Pages, Run, consent_of
 from campussync.console.visit import Page, Route, Visit
 from campussync.core.errors import FlowStopped
 from campussync.flows.sections.domain import doubts
+from campussync.flows.sections.domain.losses import Loss
 
 _ROWS = 200
 _ALLOWANCES = ("allowDeletions", "allowOverwrites")
@@ -23,6 +25,15 @@ def parked_sections(visit: Visit) -> Page:
 def differences(visit: Visit) -> Page:
     rows = visit.stack.call("sections.differences", limit=_ROWS)
     return Page("section_differences", {"rows": rows, "limit": _ROWS, "impersonal": _IMPERSONAL})
+
+
+def held_sections(visit: Visit) -> Page:
+    hold = visit.path["hold"]
+    [status] = visit.stack.call("flows.status", flow="sections")
+    consents = [(action, consent_of(each, action)) for each in status["needs"] for action in PAGES.forms]
+    asking = next((each for each in consents if each[1].get("seen", [])[-1:] == [hold]), None)
+    rows = visit.stack.call("sections.held", hold=hold)
+    return Page("section_hold", {"hold": hold, "rows": rows, "asking": asking, "losses": get_args(Loss)})
 
 
 def _holds_shown(visit: Visit) -> dict[str, list[str]]:
@@ -54,7 +65,11 @@ def run_links(run: Run) -> list[Link]:
 
 
 PAGES = Pages(
-    routes=[Route("/sections", parked_sections), Route("/sections/differences", differences)],
+    routes=[
+        Route("/sections", parked_sections),
+        Route("/sections/differences", differences),
+        Route("/sections/held/{hold}", held_sections),
+    ],
     menu=[MenuItem("Look up", "Parked sections", "/sections", "p")],
     forms={
         "sync": _form("Carry every change that waits, and retry parked sections."),

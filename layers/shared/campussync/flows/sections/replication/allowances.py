@@ -24,9 +24,8 @@ class Allowances:
         self._given = {kind: run.parameters.get(kind, 0) for kind in _OPTIONS}
         self.left = dict(self._given)
         self.spend(deletions_used)
-        self._seen: set[str] | None = None
-        if (names := run.parameters.get("seen")) is not None:
-            self._seen = {harm for [harm] in ledger.execute(SQL["harms_of_holds"], {"names": names})}
+        self._holds: list[str] | None = run.parameters.get("seen")
+        self._seen = None if self._holds is None else _found_by(ledger, self._holds)
 
     def cover(self, kind: Kind, harms: Harms) -> bool:
         return len(harms) <= self.left[kind] and (self._seen is None or _spelt(harms) <= self._seen)
@@ -35,20 +34,28 @@ class Allowances:
         self.left["allowDeletions"] = max(0, self.left["allowDeletions"] - deletions)
 
     def needed_for(self, kind: Kind, harms: Harms) -> dict[str, Any]:
-        """A run's arguments. They repeat this run's own, or two holds would send the operator back and forth."""
-        found = sorted(_spelt(harms) | (self._seen or set()))
+        """A run's arguments, with the name of this hold last in `seen`."""
+        found = sorted(_spelt(harms))
         name = fingerprint(found)[:12]
         self._ledger.execute(SQL["note_hold"], {"name": name, "harms": found})
-        needed = self._given | {kind: len(harms)}
-        return {each: count for each, count in needed.items() if count} | {"seen": [name]}
+        needed = {each: count for each, count in (self._given | {kind: len(harms)}).items() if count}
+        # Another guard may have held it before. To drop that consent would send the operator back and forth.
+        earlier = [each for each in self._holds or () if each != name and "allowOverwrites" in needed]
+        return needed | {"seen": [*earlier, name]}
+
+
+def harms_of(ledger: Connection, hold: str) -> Harms:
+    return {Key.from_id(id_): harm for id_, harm in (each.split("\t", 1) for each in _found_by(ledger, [hold]))}
 
 
 def as_options(needed: Mapping[str, Any]) -> list[str]:
-    return [
-        *(f"{option} {needed[kind]}" for kind, option in _OPTIONS.items() if kind in needed),
-        f"--seen {needed['seen'][0]}",
-    ]
+    counts = [(option, str(needed[kind])) for kind, option in _OPTIONS.items() if kind in needed]
+    return [word for pair in (*counts, *(("--seen", name) for name in needed["seen"])) for word in pair]
+
+
+def _found_by(ledger: Connection, holds: list[str]) -> set[str]:
+    return {harm for [harm] in ledger.execute(SQL["harms_of_holds"], {"names": holds})}
 
 
 def _spelt(harms: Harms) -> set[str]:
-    return {f"{key.id} {harm}" for key, harm in harms.items()}
+    return {f"{key.id}\t{harm}" for key, harm in harms.items()}

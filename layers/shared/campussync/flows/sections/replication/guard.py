@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
 
 from campussync.core import remedies, runs
 from campussync.core.database import one
@@ -58,14 +56,14 @@ class Guard:
     def check_cut_over(self, plan: Written) -> None:
         if self._allowances.cover("allowOverwrites", changes := plan.lost | plan.overwritten):
             return
-        command, consent = self._go_ahead("allowOverwrites", changes)
+        command, review = self._go_ahead("allowOverwrites", changes)
         raise Hold(
             f"The scheduling system already has some of these classes. {len(plan.adopted):,} would be adopted as "
             f"they are, {len(plan.overwritten):,} overwritten and {len(plan.created):,} created, and "
             f"{len(plan.lost):,} would lose a time, room, instructor or enrolments. Correct PeopleSoft, set "
             f"`target_owns` or, if this is intended, run `{command}`.",
             detail="\n".join(f"{key.id}: {how}" for key, how in list(changes.items())[:_EXAMPLES]),
-            remedy=replace(self._remedy("--dry-run"), consent=consent),
+            remedy=review,
         )
 
     def check_repair(self, term: str, found: Iterable[Difference]) -> None:
@@ -83,43 +81,36 @@ class Guard:
         if terms.may_have_edits(ledger, term) or (is_mass and not capture_health.may_have_missed_changes(ledger, term)):
             if not self._run.is_dry:
                 terms.note_edits(ledger, term)
-            command, consent = self._go_ahead("allowOverwrites", harms)
+            command, review = self._go_ahead("allowOverwrites", harms)
             raise Hold(
                 f"A repair of term {term} would overwrite the scheduling system's rooms or times in {len(keys):,} of "
                 f"{total:,} sections. `campussync sections differences` lists them. If schedulers set them, set "
                 f"`target_owns`. If PeopleSoft is right, run `{command}`.",
-                remedy=Remedy((FLOW, "differences"), "See what differs", "/sections/differences", consent),
+                remedy=Remedy((FLOW, "differences"), "See what differs", "/sections/differences", review.consent),
             )
 
     def _too_many(self, losses: Losses, term: str, earlier: int, total: int) -> Hold:
         kinds = Counter(loss for key, loss in losses.items() if key.term == term)
         after = f", after {earlier:,} in the last hour" if earlier else ""
-        command, consent = self._go_ahead("allowDeletions", losses)
+        command, review = self._go_ahead("allowDeletions", losses)
         return Hold(
             f"Sections of term {term} would {' or '.join(kind for kind, _ in kinds.most_common())}: "
             f"{kinds.total():,} of {total:,}{after}. Put them back in PeopleSoft or, if this is intended, run "
             f"`{command}`.",
             detail=f"They include {', '.join(key.id for key in sorted(losses)[:_EXAMPLES])}.",
-            remedy=replace(self._remedy("--dry-run"), consent=consent),
+            remedy=review,
         )
 
-    def _go_ahead(self, kind: Kind, harms: Harms) -> tuple[str, dict[str, dict[str, Any]]]:
-        """The run that would do these harms: as a command, and as a remedy's consent."""
-        needed, (action, arguments) = self._allowances.needed_for(kind, harms), self._request()
-        return " ".join([self._remedy().command(), *as_options(needed), "--reason ..."]), {action: arguments | needed}
-
-    def _request(self) -> tuple[str, dict[str, Any]]:
-        """The run that was asked for. A person does a poller's work with `sync`."""
+    def _go_ahead(self, kind: Kind, harms: Harms) -> tuple[str, Remedy]:
+        """The command that would do these harms, and where to review them. A poller's is `sync`."""
         action, asked = "sync" if self._run.action == "poll" else self._run.action, self._run.parameters
-        return action, {name: asked[name] for name in ("term", "repair") if asked.get(name)}
-
-    def _remedy(self, *more: str) -> Remedy:
-        action, arguments = self._request()
-        words = [
-            *(["--term", arguments["term"]] if "term" in arguments else []),
-            *["--repair"] * ("repair" in arguments),
-        ]
-        return remedies.start_run(FLOW, action, *words, *more, **arguments)
+        scope = {name: asked[name] for name in ("term", "repair") if asked.get(name)}
+        words = [*(["--term", scope["term"]] if "term" in scope else []), *["--repair"] * ("repair" in scope)]
+        needed = self._allowances.needed_for(kind, harms)
+        command = remedies.start_run(FLOW, action, *words, *as_options(needed)).command()
+        hold = needed["seen"][-1]
+        review = Remedy((FLOW, "held", hold), "Review the sections", f"/sections/held/{hold}", {action: scope | needed})
+        return f"{command} --reason ...", review
 
 
 def _by_term(keys: Iterable[Key]) -> Counter[str]:
