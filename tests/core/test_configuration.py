@@ -1,4 +1,5 @@
 import json
+import tomllib
 from pathlib import Path
 
 import boto3
@@ -51,6 +52,18 @@ def test_a_bad_push_leaves_the_configuration_as_it_was(stack, tmp_path):
     assert result.returncode == 2
     assert "did you mean 'exchange_url'" in result.stderr
     assert stack.configure()["version"] == version
+
+
+def test_what_is_pulled_can_be_pushed_back(stack, tmp_path):
+    stack.configure()
+    before = stack.call("config.show")
+    assert tomllib.loads(stack.cli("config", "show").stdout) == before["document"]
+    assert [stack.cli("config", "pull", tmp_path / "mine").returncode for _ in range(2)] == [0, 2]
+    assert stack.cli("config", "push", tmp_path / "mine/campussync.toml").returncode == 0
+    after = stack.call("config.show")
+    before["document"]["ods"]["composites"] = "composites"
+    assert (after["document"], after["files"]) == (before["document"], before["files"])
+    assert after["files"]["ods.composites"]
 
 
 def test_a_rotated_secret_is_read_again_on_request(monkeypatch):

@@ -14,7 +14,7 @@ from campussync.cli.options import AsJson, OptionalReason, StackName, group
 from campussync.client import Stack
 from campussync.core.errors import BadInput
 
-app = group("Change a stack's configuration.")
+app = group("Read or change a stack's configuration.")
 
 MAX_FILE_SIZE = 2**20
 _DEEPEST_KEY = 32
@@ -60,6 +60,45 @@ def read_folders(document: dict[str, Any], base: Path) -> dict[str, dict[str, st
             found = (file for file in sorted(folder.iterdir()) if file.suffix.lower() == ".sql")
             files[f"{table}.{key}"] = {file.name: read_text(file) for file in found if not file.name.startswith(".")}
     return files
+
+
+def _as_toml(document: dict[str, Any]) -> str:
+    import tomlkit  # No other command pays for importing it.
+
+    return tomlkit.dumps(document)
+
+
+@app.command()
+def show(stack: StackName = None, as_json: AsJson = False) -> None:
+    """Print the configuration that is in use."""
+    current = Stack(stack).call("config.show")
+    if as_json:
+        output.print_json(current)
+    else:
+        typer.echo(_as_toml(current["document"]), nl=False)
+
+
+@app.command()
+def pull(
+    folder: Annotated[Path, typer.Argument(help="A folder to create.")],
+    stack: StackName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the configuration that is in use, with its composites, to edit and push back."""
+    current, file = Stack(stack).call("config.show"), folder / "campussync.toml"
+    try:
+        folder.mkdir(mode=0o700, parents=True)  # A local stack's configuration can hold passwords.
+        for setting, texts in current["files"].items():
+            table, key = setting.split(".")
+            current["document"][table][key] = key
+            (folder / key).mkdir()
+            for name, text in texts.items():
+                (folder / key / Path(name).name).write_text(text, encoding="utf-8")
+        file.write_text(_as_toml(current["document"]), encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"Cannot create {error.filename}: {error.strerror}.") from None
+    result = {"version": current["version"], "file": str(file)}
+    output.print_result(result, as_json, f"Configuration {current['version']} is in {file}.")
 
 
 @app.command()
