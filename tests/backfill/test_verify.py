@@ -102,9 +102,12 @@ def test_a_difference_stands_until_a_check_finds_it_gone(stack, live):
     live.sql("UPDATE scrci_warehouse SET title = 'By hand'; UPDATE scrci_proposal SET title = 'By hand'")
     report = stack.run("backfill", "verify")
     assert (report["status"], report["counts"]) == ("partial", {"compared": 2, "different": 2})
+    assert [hit["state"] for hit in stack.call("backfill.search", text="1.1")] == ["different", "applied"]
+    assert "the last verify found" in stack.cli("backfill", "show", "1.1").stdout
     live.enqueue(edit("1.1", "Put back"), edit("2.1", "By hand") | {"backfillCis": False})
     assert stack.run("backfill", "run")["status"] == "succeeded"
     assert state() == (2, True)
     assert stack.cli("backfill", "verify").returncode == 0
     assert state() == (0, False)
+    assert stack.call("backfill.show", subject="1.1")["difference"] is None
     assert stack.aws("scheduler").get_schedule(Name="backfill-verify", GroupName="campussync")

@@ -49,7 +49,7 @@ def test_nothing_is_frozen_from_a_table_that_is_behind(loaded):
     loaded.ods.execute("ALTER TABLE s.t ADD mine int")
     loaded.run("refresh")
     report = loaded.run("freeze", name="a", tables=["s.other", "composite.shout"])
-    assert (report.status, "composite.shout is behind" in report.errorMessage) == ("held", True)
+    assert (report.status, "composite.shout was behind" in report.errorMessage) == ("held", True)
     assert "freeze_a.other" in loaded.ok("freeze", name="a", tables=["s.other"], dryRun=True).notes
     assert loaded.ok("freeze", name="a", tables=["s.other"]).counts["tables"] == 1
 

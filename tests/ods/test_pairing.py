@@ -101,3 +101,11 @@ def test_an_adopted_ods_inherits_no_checks_and_no_moment(simple, new_database, b
     before(Context, "writing", lambda: seen.append(known()))
     simple.ok("adopt")
     assert [*seen, known()] == [(True, [True, True]), (False, [False, False]), (True, [False, False])]
+
+
+def test_status_shows_a_restored_ledger_first_and_before_any_run(simple):
+    simple.ods.execute("DELETE FROM s.t WHERE id = 1")
+    simple.run("verify")
+    simple.ledger.execute("UPDATE counters SET sent = sent - 1, confirmed = confirmed - 1")
+    [status] = dispatch.call("flows.status", {"flow": "ods"}, "test")
+    assert [each["remedy"]["words"][1] for each in status["needs"]] == ["adopt", "verify"]

@@ -6,6 +6,7 @@ from moto.core.models import botocore_stubber
 
 from campussync.core import aws
 from campussync.core.calls import Call
+from campussync.core.errors import BadInput
 from campussync.flows.ods import health
 from campussync.flows.ods.snapshots.rds import at_host
 
@@ -56,8 +57,11 @@ def test_instance_snapshots_expire_but_other_peoples_never_do(site, rds):
     assert len(left) == 4
     assert first["name"] not in left
 
-    assert "never replaces" in site.run("restore", to="ods").errorMessage
+    with pytest.raises(BadInput, match="never replaces"):
+        site.open("restore", to="ods")
+    overtaken = site.open("restore", to="ods-again")
     site.ok("restore", to="ods-again")
+    assert "never replaces" in site.finish(overtaken, "restore").errorMessage
     original, restored = (
         rds.describe_db_instances(DBInstanceIdentifier=n)["DBInstances"][0] for n in ("ods", "ods-again")
     )
@@ -86,8 +90,11 @@ def test_a_restored_ods_is_behind_until_it_is_adopted(banner, cluster):
     assert len(cluster.sql("postgres", f"SELECT FROM pg_database WHERE datname LIKE '{name}-snapshot-%'")) == 2
     banner.banner.execute("DELETE FROM saturn.sfrstcr WHERE sfrstcr_pidm = 1")
     banner.ok("refresh")
-    assert "never replaces" in banner.run("restore", to=name).errorMessage
+    with pytest.raises(BadInput, match="never replaces"):
+        banner.open("restore", to=name)
+    overtaken = banner.open("restore", to=f"{name}_again")
     banner.ok("restore", to=f"{name}_again")
+    assert "never replaces" in banner.finish(overtaken, "restore").errorMessage
 
     banner.configure(target=cluster.home.database_url(f"{name}_again"))
     assert "ods adopt" in banner.run("refresh").errorMessage

@@ -75,3 +75,12 @@ def test_a_large_table_with_no_key_is_compared_by_checksum_and_repaired_by_a_rel
         assert "too large to compare" in site.run("verify").errorMessage
         assert site.ok("verify", repair=True).counts["reloaded"] == 1
         assert site.agrees()
+
+
+def test_search_says_that_a_table_differs_until_it_is_repaired(simple):
+    simple.ods.execute("DELETE FROM s.t WHERE id = 1")
+    simple.run("verify")
+    [hit] = simple.call("search", text="t")
+    assert (hit["state"], hit["command"]) == ("different", "campussync ods verify --repair")
+    simple.ok("verify", repair=True)
+    assert [hit["state"] for hit in simple.call("search", text="t")] == ["loaded"]

@@ -105,6 +105,8 @@ def test_a_dismissed_problem_returns_when_it_is_found_again(site):
     site.waiting = lambda: Waiting(problems=[derived])
     derived = Problem("unknown", "transfers", "2 are unknown.")
     first, second = site.status()["problems"]
+    hits = dispatch.call("flows.search", {"text": second["id"].upper()}, "test")["hits"]
+    assert [(hit["kind"], hit["detail"]) for hit in hits] == [("problem", "Table a differs.")]
     with pytest.raises(Conflict):
         dispatch.call("flows.dismiss", {"id": first["id"], "what": "1 is unknown.", "reason": "seen"}, "test")
     for each in (first, second):

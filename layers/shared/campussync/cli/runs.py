@@ -45,7 +45,8 @@ def show(run_id: RunId, stack: StackName = None, as_json: AsJson = False) -> Non
 
 def print_run(run: dict[str, Any]) -> None:
     running.print_report(run)
-    output.say(f"  {run['action']} requested by {run['requestedBy']}: {display.cell(run['parameters'])}")
+    asked = f": {display.cell(run['parameters'])}" if run["parameters"] else ""
+    output.say(f"  {run['action']} requested by {run['requestedBy']}{asked}")
     if run["status"] == "running":
         output.say(f"  {display.cell(run['progress'])}")
     if run["errorDetail"]:

@@ -12,7 +12,7 @@ from campussync.core import failures, runs
 from campussync.core.calls import Call, Decision
 from campussync.core.database import records
 from campussync.core.errors import NotFound
-from campussync.core.health import problems
+from campussync.core.health import Hit, problems
 from campussync.core.health.problems import Problem
 from campussync.core.models import Arguments, Result, Text
 from campussync.core.remedies import Remedy
@@ -140,13 +140,24 @@ def dismiss(call: Call, request: DismissArguments) -> status.StandingProblem:
 
 def search(call: Call, request: SearchArguments) -> SearchResult:
     """Where a student, transfer, subject or section stands in each flow."""
-    found = SearchResult(hits=[], unsearched={})
+    found = SearchResult(hits=[*_problem_named(call, request.text)], unsearched={})
     for name in filter(call.configuration.is_on, flows.NAMES):
         try:
             found.hits += search_flow(name, call, request)
         except Exception as error:  # One flow's outage must not hide what the others know.
             found.unsearched[name] = failures.summary(error)
     return found
+
+
+def _problem_named(call: Call, text: str) -> Iterator[SearchHit]:
+    """Alerts and `status` name a problem by its id."""
+    for flow in status.of_flows(call) if problems.ID.fullmatch(text.lower()) else ():
+        for each in flow.problems:
+            if each.id == text.lower():
+                said = each.what, each.remedy, each.run_id, each.since, each.id, each.what
+                yield SearchHit(
+                    flow=flow.flow, command=each.command, **vars(Hit("problem", each.id, each.urgency, *said))
+                )
 
 
 def search_flow(flow: str, call: Call, request: SearchArguments) -> list[SearchHit]:

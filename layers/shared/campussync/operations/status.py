@@ -163,6 +163,8 @@ def _of_flow(call: Call, name: str, answer: Waiting | Problem) -> FlowStatus:
     found = problems.without_dismissed(call.ledger, name, derived, are_all=isinstance(answer, Waiting))
     found += _stored(call, name, {action for at, action in coming if at < now + _NEXT_FIRING_IS_SOON})
     found = [each for each in _one_for_each_cause(found) if not (is_paused and each.urgency == "silent")]
+    # Until the flow is adopted nothing else can be mended, so that comes first.
+    found.sort(key=lambda each: not (each.remedy and each.remedy.words == remedies.adopt(name).words))
     status.problems = [StandingProblem.of(name, each) for each in found]
     if is_paused:
         status.health, status.paused = "paused", pause_of(call.ledger, name)

@@ -1,6 +1,7 @@
 """A problem is about one subject, and stands until that subject is right or an operator dismisses it."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from hashlib import sha256
@@ -8,13 +9,17 @@ from typing import Any, Literal
 
 from psycopg.types.json import Jsonb
 
+from campussync.core import failures
 from campussync.core.database import Connection, load_queries
+from campussync.core.errors import Hold
 from campussync.core.remedies import Remedy
 
 SQL = load_queries(__file__, "problems")
 
 Urgency = Literal["needs you", "silent", "recovering"]
 """Silent: input that was due has not come. Recovering: the flow is trying again by itself."""
+
+ID = re.compile("p[0-9a-f]{10}")
 
 SERVICE = "service"
 """The kind for what runs have lately had from a service, whose name is the subject. The doctor reports these too."""
@@ -38,6 +43,16 @@ class Problem:
 
     def id_in(self, flow: str) -> str:
         return "p" + sha256(f"{flow}\0{self.kind}\0{self.subject}".encode()).hexdigest()[:10]
+
+
+def foreseen(flow: str, check: Callable[[], None], effect: str) -> list[Problem]:
+    """The hold that `check` raises. In a flow that seldom runs, a restore would otherwise go unseen until it does."""
+    try:
+        check()
+    except Hold as hold:
+        cause = failures.summary(hold)
+        return [Problem("held", flow, f"{effect} {cause}", hold.remedy, cause=cause)]
+    return []
 
 
 def note(ledger: Connection, flow: str, *problems: Problem) -> None:

@@ -36,7 +36,7 @@ def enqueue(
     if as_json:
         output.print_json(result)
     elif ids := result["ids"]:
-        output.say(f"Queued {len(ids):,}, as records {ids[0]} to {ids[-1]}.")
+        output.say(f"Queued {len(ids):,}, as {f'records {ids[0]} to' if ids[1:] else 'record'} {ids[-1]}.")
     else:
         output.say(f"Edits in the file: {result['enqueued']:,}. Nothing was queued.")
 
@@ -131,6 +131,8 @@ def show(
     output.say(
         f"In CIS: {display.cell(details)}" if details else f"No subject in CIS has the number {found['subject']}."
     )
+    if found["difference"]:
+        output.say(f"But the last verify found: {found['difference']}")
     if found["records"]:
         output.print_table(found["records"], ["id", "subject", "term", "queuedAt", "state", "why", "command"])
 

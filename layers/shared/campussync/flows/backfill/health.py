@@ -1,11 +1,12 @@
 """What waits in the backfill, and whether its database is fit for it."""
 
+from campussync.core import remedies
 from campussync.core.calls import Call
 from campussync.core.errors import PermanentError
 from campussync.core.health import Health, Hit, Waiting
 from campussync.core.health.doctor import Check, same_systems
 from campussync.core.health.problems import Problem
-from campussync.flows.backfill import adapters, explaining, systems
+from campussync.flows.backfill import adapters, explaining, store, systems
 from campussync.flows.backfill.adapters import redaction
 from campussync.flows.backfill.domain.models import FLOW, STOPPED
 from campussync.flows.backfill.domain.subjects import typed_key
@@ -83,7 +84,7 @@ def search(call: Call, text: str) -> list[Hit]:
     with systems.borrow_checked(call.ledger, call.configuration.settings(FLOW, BackfillSettings)) as cis:
         is_id = text.isdecimal() and len(text) < 19
         found = explaining.records(cis, [int(text)] if is_id else cis.ids_on_key(typed_key(text), 50))
-    return [
+    hits = [
         Hit(
             "subject edit",
             f"{each.id} ({each.subject})",
@@ -95,6 +96,10 @@ def search(call: Call, text: str) -> list[Hit]:
         )
         for each in found
     ]
+    if not is_id and (differs := store.last_difference(call.ledger, key := typed_key(text))):
+        why, verify = f"The last verify found: {differs.how}", remedies.start_run(FLOW, "verify")
+        hits.insert(0, Hit("subject", key, "different", why, verify, differs.run_id, differs.at))
+    return hits
 
 
 HEALTH = Health(waiting, checks, search)

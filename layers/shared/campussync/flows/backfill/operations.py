@@ -10,7 +10,7 @@ from pydantic import Base64Bytes, Field, model_validator
 from campussync.core.calls import Call, Decision
 from campussync.core.errors import BadInput, NotFound
 from campussync.core.models import Arguments
-from campussync.flows.backfill import adapters, explaining, systems
+from campussync.flows.backfill import adapters, explaining, store, systems
 from campussync.flows.backfill.adapters import Target, edit_file
 from campussync.flows.backfill.domain import rules
 from campussync.flows.backfill.domain.models import FLOW, STOPPED, Mark, Note, RecordId
@@ -90,7 +90,8 @@ def show(call: Call, request: ShowArguments) -> SubjectHistory:
         # A record whose number is malformed is found as it was typed.
         ids = cis.ids_on_key(key, request.limit) or cis.ids_on_key(request.subject.replace(" ", ""), request.limit)
         in_cis = SubjectInCis.model_validate(row) if (row := cis.subject(key)) else None
-        return SubjectHistory(subject=key, cis=in_cis, records=explaining.records(cis, ids))
+        records, differs = explaining.records(cis, ids), store.last_difference(call.ledger, key)
+    return SubjectHistory(subject=key, cis=in_cis, difference=differs.how if differs else None, records=records)
 
 
 def record(call: Call, request: RecordArguments) -> QueueRecord:

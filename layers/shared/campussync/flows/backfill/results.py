@@ -63,6 +63,9 @@ class SubjectInCis(Result):
 class SubjectHistory(Result):
     subject: str
     cis: SubjectInCis | None
+    """As CIS's warehouse table has it."""
+    difference: str | None = None
+    """What the latest verify found wrong with it."""
     records: list[QueueRecord]
 
 

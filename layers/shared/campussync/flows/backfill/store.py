@@ -1,6 +1,7 @@
-"""The flow's rows in the ledger: the messages of a run's current round, and when mail was sent."""
+"""The flow's rows in the ledger: the messages of a run's current round, when mail was sent, and what differed."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from psycopg.types.json import Json
 
@@ -54,3 +55,14 @@ def mails_this_hour(ledger: Connection) -> int:
 
 def note_mail(ledger: Connection) -> None:
     ledger.execute("INSERT INTO backfill_mails DEFAULT VALUES")
+
+
+class Difference(NamedTuple):
+    how: str
+    run_id: str
+    at: datetime
+
+
+def last_difference(ledger: Connection, key: str) -> Difference | None:
+    """What the latest verify found wrong with this subject."""
+    return next(map(Difference._make, ledger.execute(SQL["last_difference"], {"key": key})), None)

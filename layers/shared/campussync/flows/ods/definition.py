@@ -44,7 +44,7 @@ def _check_approval(ledger: Connection, settings: OdsSettings, arguments: models
 def _check_snapshot(ledger: Connection, settings: OdsSettings, arguments: models.RestoreArguments) -> None:
     from campussync.flows.ods import snapshots  # Only this action needs RDS's client.
 
-    snapshots.choose(snapshots.store_for(settings), arguments.snapshot)
+    snapshots.check_restore(snapshots.store_for(settings), arguments)
 
 
 FLOW = Flow(

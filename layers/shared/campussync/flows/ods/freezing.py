@@ -73,8 +73,12 @@ def _originals(target: Connection, names: list[str]) -> list[_Original]:
     found = {row[0]: _Original(*row) for row in target.execute(SQL["originals"], {"names": names})}
     for name in names:
         if name not in found or found[name].behind_why:
-            why = f"is behind the others. {found[name].behind_why}" if name in found else "has not been loaded."
-            raise Hold(f"Nothing was frozen, as {name} {why} Refresh, or name only the tables that you need.")
+            # The cause may be mended while this message still stands, so it is not repeated here.
+            state = "was behind the others" if name in found else "had not been loaded"
+            raise Hold(
+                f"Nothing was frozen, as {name} {state}. `campussync search {name}` says where it stands. Freeze again "
+                "once it is loaded and current, or name only the tables that you need."
+            )
     return [found[name] for name in names]
 
 

@@ -7,12 +7,14 @@ from campussync.core import database, remedies
 from campussync.core.calls import Call
 from campussync.core.database import one
 from campussync.core.errors import PermanentError
-from campussync.core.health import Health, Hit, Waiting
+from campussync.core.guards.continuity import Guard
+from campussync.core.health import Health, Hit, Waiting, problems
 from campussync.core.health.doctor import Check, same_systems
 from campussync.core.health.problems import Problem
 from campussync.flows.ods import adapters, catalog, registry, snapshots, standing, store
 from campussync.flows.ods.capture import dangers
 from campussync.flows.ods.capture.pairing import Pair
+from campussync.flows.ods.checks import KIND as DIFFERENT
 from campussync.flows.ods.domain import rules
 from campussync.flows.ods.domain.models import FLOW
 from campussync.flows.ods.loading import replacing
@@ -30,7 +32,7 @@ def _holds(call: Call, settings: OdsSettings) -> dict[str, str]:
 
 
 def waiting(call: Call) -> Waiting:
-    """The tables and composites that are held or failing. It asks only the ledger."""
+    """The tables and composites that are held or failing. It asks only the ledger and the bucket."""
     if not call.configuration.is_on(FLOW):
         return Waiting()
     settings = call.configuration.settings(FLOW, OdsSettings)
@@ -43,7 +45,8 @@ def waiting(call: Call) -> Waiting:
         len(holds),
         oldest,
         [Problem("held", subject, f"{subject}: {why}", remedy.get(subject, _REFRESH)) for subject, why in holds.items()]
-        + [unsaved] * snapshots.are_impossible(settings),
+        + [unsaved] * snapshots.are_impossible(settings)
+        + problems.foreseen(FLOW, Guard(call.ledger, FLOW, {}).check, "The ODS cannot be refreshed."),
         as_of=standing.moment(call.ledger),
     )
 
@@ -58,6 +61,9 @@ def search(call: Call, text: str) -> list[Hit]:
     with database.borrow(settings.target, "the ODS") as target:
         entries = {entry["name"]: entry for entry in catalog.describe(target, settings, columns_of=())}
     hits, holds = [], _holds(call, settings)
+    standing_problems = {
+        each.subject: each for each in problems.stored(call.ledger, FLOW) if each.urgency == "needs you"
+    }
     for name in names:
         entry = entries.get(name)
         kind, at = (entry["kind"], entry["refreshedAt"]) if entry else ("table", None)
@@ -76,6 +82,9 @@ def search(call: Call, text: str) -> list[Hit]:
             )
         elif entry and (why := entry["behind"]):
             hits.append(Hit(kind, name, "behind", why, at=at, masked_key=name, masked_detail=why))
+        elif problem := standing_problems.get(name):
+            state, why = "different" if problem.kind == DIFFERENT else "needs you", problem.what
+            hits.append(Hit(kind, name, state, why, problem.remedy, problem.run_id, at, name, why))
         elif entry:
             rows = f"Rows: {entry['rows']:,}"
             hits.append(Hit(kind, name, "loaded", rows, at=at, masked_key=name, masked_detail=rows))

@@ -4,11 +4,9 @@ import asyncio
 from datetime import UTC, date, datetime
 from functools import partial
 
-from campussync.core import failures
 from campussync.core.calls import Call
 from campussync.core.database import one
-from campussync.core.errors import Hold
-from campussync.core.health import Health, Hit, Waiting
+from campussync.core.health import Health, Hit, Waiting, problems
 from campussync.core.health.doctor import Check, same_systems
 from campussync.core.health.problems import Problem
 from campussync.core.masking import mask
@@ -24,21 +22,12 @@ def waiting(call: Call) -> Waiting:
     count, oldest = one(call.ledger.execute(query))
     resolve = Remedy((FLOW, "show", "--unknown"), "Resolve them", "/transcripts")
     found = [Problem("unknown", "transfers", f"{_transcripts(count)} may or may not have arrived.", resolve)]
-    found = [*_holds(call), *(found if count else [])]
+    check = partial(recovery.check, call.ledger, call.configuration.settings(FLOW, TranscriptsSettings))
+    found = [*problems.foreseen(FLOW, check, "No transcript can be sent."), *(found if count else [])]
     for college, lost, first, last in call.ledger.execute(operations.SQL["awaiting_run"]):
         what = f"{_transcripts(lost)} of college {college} did not arrive, and must be sent again."
         found.append(Problem("to send", f"college {college}", what, _send(college, first, last)))
     return Waiting(count, oldest, found)
-
-
-def _holds(call: Call) -> list[Problem]:
-    """No schedule runs this flow, so a restore would otherwise go unseen until a college's request is held."""
-    try:
-        recovery.check(call.ledger, call.configuration.settings(FLOW, TranscriptsSettings))
-    except Hold as hold:
-        cause = failures.summary(hold)
-        return [Problem("held", FLOW, f"No transcript can be sent. {cause}", hold.remedy, cause=cause)]
-    return []
 
 
 def _transcripts(count: int) -> str:

@@ -33,3 +33,8 @@ WHERE run_id = %(run_id)s AND state = 'working' AND heard_at > now() - interval 
 -- name: forget_old_mails
 LOCK TABLE backfill_mails IN EXCLUSIVE MODE;
 DELETE FROM backfill_mails WHERE sent_at < now() - interval '1 hour';
+
+-- name: last_difference
+SELECT found.detail, run_id, checked.at
+FROM comparisons AS checked JOIN run_problems AS found USING (run_id)
+WHERE checked.flow = 'backfill' AND found.record = %(key)s;

@@ -63,6 +63,13 @@ def choose(snapshots: SnapshotStore, name: str | None) -> str:
     return name or ours[0]
 
 
+def check_restore(snapshots: SnapshotStore, request: RestoreArguments) -> None:
+    choose(snapshots, request.snapshot)
+    if request.to and snapshots.has_database(request.to):
+        message = f"There is already a database {request.to}, and a restore never replaces one."
+        raise BadInput(message, fields={"to": message})
+
+
 @relations.naming_missing_rights()
 def advance(step: Step) -> Outcome:
     """Names come from the run, so a step that is tried again finds its own earlier work."""

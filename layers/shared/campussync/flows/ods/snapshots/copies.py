@@ -70,6 +70,9 @@ class DatabaseCopies(SnapshotStore):
         with database.borrow(self.reference, "the ODS") as target:
             target.execute(f"DROP DATABASE IF EXISTS {quote(name)}")
 
+    def has_database(self, name: str) -> bool:
+        return name in self._comments()
+
     def restore(self, snapshot: str, name: str, run_id: str) -> bool:
         label = f"restored by campussync run {run_id}"
         comment = self._comments().get(name)

@@ -81,6 +81,9 @@ class _Rds(SnapshotStore):
     def describe(self) -> _Resource | None:
         return self._find(self.kind, self.database)
 
+    def has_database(self, name: str) -> bool:
+        return _is_identifier(name) and self._find(self.kind, name) is not None
+
     def _version_of(self, snapshot: str, original: _Resource) -> tuple[str, bool]:
         """The engine version to restore to, and whether the original's parameter group fits it."""
         [taken] = [each for each in self._manual_snapshots() if each[f"{self.snapshot_kind}Identifier"] == snapshot]
@@ -96,7 +99,7 @@ class _Rds(SnapshotStore):
         )
 
     def _restored(self, kind: str, name: str, run_id: str) -> _Resource | None:
-        if "_" in name or "--" in name or name.endswith("-"):
+        if not _is_identifier(name):
             raise PermanentError(
                 "A name in RDS has only letters, digits and single hyphens, and does not end with a hyphen."
             )
@@ -189,6 +192,10 @@ def _security_groups(database: _Resource) -> list[str]:
 
 def _status(database: _Resource) -> str:
     return str(database.get("DBInstanceStatus") or database.get("Status"))
+
+
+def _is_identifier(name: str) -> bool:
+    return not ("_" in name or "--" in name or name.endswith("-"))
 
 
 def _is_ready(name: str, status: str) -> bool:

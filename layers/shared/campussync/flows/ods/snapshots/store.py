@@ -26,6 +26,9 @@ class SnapshotStore(ABC):
     def delete(self, name: str) -> None: ...
 
     @abstractmethod
+    def has_database(self, name: str) -> bool: ...
+
+    @abstractmethod
     def restore(self, snapshot: str, name: str, run_id: str) -> bool:
         """Like `take`, for a new database. It refuses a name that anything but this run has taken."""
 
