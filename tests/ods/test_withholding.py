@@ -1,7 +1,11 @@
-"""What histories and freezes have of a column that is excluded or hashed later."""
+"""What histories, freezes and anything that is behind have of a column that is excluded or hashed later."""
 
 import psycopg
 import pytest
+
+from campussync.core.config import configuration
+from campussync.flows.ods.composites import previewing
+from campussync.flows.ods.settings import OdsSettings
 
 PERSON = "CREATE TABLE person (id int PRIMARY KEY, name text, ssn text); INSERT INTO person VALUES (1, 'Ann', 's1')"
 COMPOSITES = {
@@ -51,8 +55,9 @@ def test_readers_lose_the_plain_values_and_keep_the_rest_and_nothing_is_deleted(
     for _ in ("at first", "after a wider grant"):
         assert f"{role} may no longer read" in people.ok("refresh").notes
         assert [table for table in COPIES if "s1" in readable(people, table)] == []
+        assert [name for name in ("card", "above", "viewed") if "s1" in readable(people, f"composite.{name}")] == []
         assert all("ann" in readable(people, table) for table in COPIES[:-1])
-        people.ods.execute(f"GRANT SELECT ON ALL TABLES IN SCHEMA public_history, freeze_a TO {role}")
+        people.ods.execute(f"GRANT SELECT ON ALL TABLES IN SCHEMA public_history, freeze_a, composite TO {role}")
     assert all("s1" in readable(people, table, people.ods) for table in COPIES)
 
 
@@ -68,3 +73,38 @@ def test_hashes_stay_readable_and_a_view_of_the_plain_values_holds_the_run(peopl
     [hashed] = people.rows("(SELECT ssn FROM person)")
     assert [hashed in readable(people, table) for table in COPIES[:2]] == [True, True]
     assert people.needs() == ""
+
+
+def test_a_composite_that_names_the_column_is_closed_until_it_is_corrected(people, role):
+    files = {name: COMPOSITES[name] for name in ("card.sql", "above.sql")}
+    people.configure(files)
+    people.ok("refresh")
+    people.ods.execute(f"GRANT SELECT ON ALL TABLES IN SCHEMA composite TO {role}")
+    people.configure(exclude=["public.person.ssn"])
+    settings = configuration.current(people.ledger).settings("ods", OdsSettings)
+    assert "composite.card: It reads public.person.ssn, which will leave" in " ".join(previewing.preview(settings))
+    assert people.run("refresh").status == "partial"
+    assert [readable(people, f"composite.{name}") for name in ("card", "above")] == ["(1) (ann)"] * 2
+    people.ods.execute(f"REVOKE SELECT ON composite.above FROM {role}")
+    people.configure(
+        files | {"card.sql": "-- key: id\nSELECT id, name, 'none' AS number, 7 AS added FROM public.person"}
+    )
+    people.ok("refresh")
+    assert people.rows("composite.card", people.reader) == ["(1,Ann,none,7)"]
+    assert readable(people, "composite.above") == ""
+
+
+@pytest.mark.parametrize("secret", [{"exclude": ["public.person.ssn"]}, HASHED])
+def test_a_held_table_is_closed_until_it_is_reloaded(people, role, secret):
+    people.configure({"all_of.sql": "-- key: id\nSELECT * FROM public.person"})
+    people.ok("refresh")
+    people.ods.execute(f"GRANT SELECT ON composite.all_of TO {role}; ALTER TABLE person ADD mine int")
+    people.configure(**secret)
+    assert people.run("refresh").status == "held"
+    assert [table for table in ("person", "composite.all_of") if "s1" in readable(people, table)] == []
+    assert "ann" in readable(people, "person")
+    people.ods.execute("ALTER TABLE person DROP mine")
+    people.ok("refresh")
+    for table in ("person", "composite.all_of"):
+        assert people.rows(table, people.reader) == people.rows("person")
+        assert "s1" not in readable(people, table)

@@ -11,7 +11,7 @@ from campussync.core.database import Connection, load_queries, one
 from campussync.core.errors import BadInput, Hold, PermanentError, RetryLater
 from campussync.core.models import unknown
 from campussync.core.runs.steps import Step
-from campussync.flows.ods import catalog, frozen_sources, registry, relations, store, withholding
+from campussync.flows.ods import catalog, registry, relations, store, tracing, withholding
 from campussync.flows.ods.domain import naming
 from campussync.flows.ods.domain.models import FreezeArguments
 from campussync.flows.ods.relations import literal, quote
@@ -116,7 +116,7 @@ def _copy_all(step: Step, target: Connection, names: list[str], schema: str) -> 
                 target.execute(f"REVOKE ALL ON ALL TABLES IN SCHEMA {schema} FROM {grantee}")
                 target.execute(f"REVOKE ALL ON SCHEMA {schema} FROM {grantee}")
             settings = step.settings(OdsSettings)
-            tracer = frozen_sources.Tracer(target, settings)
+            tracer = tracing.Tracer(target, settings)
             for original, table in copies:
                 _admit_readers(step, target, original, schema, table)
                 tracer.record(original.name, schema, table)

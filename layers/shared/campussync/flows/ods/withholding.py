@@ -30,10 +30,10 @@ def withhold(step: Step, settings: OdsSettings, target: Connection, only: list[s
         _take_back(step, target, relation, columns)
 
 
-def require_unseen(step: Step, settings: OdsSettings, target: Connection) -> None:
-    """Holds the run while such values can be read in a way that no right of ours can close."""
+def require_unseen(step: Step, settings: OdsSettings, target: Connection, others: dict[str, list[str]]) -> None:
+    """Holds the run while such values, or the `others`, can be read in a way that no right of ours can close."""
     found = []
-    for relation, columns in _secret(settings, target).items():
+    for relation, columns in (_secret(settings, target) | others).items():
         ways = [name for (name,) in target.execute(SQL["showing"], {"relation": relation, "columns": columns})]
         ways = [f"the view {name}" for name in ways] + ["a grant"] * (not _take_back(step, target, relation, columns))
         if ways:

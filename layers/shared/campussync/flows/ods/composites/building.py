@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 import psycopg
+from psycopg.types.json import Jsonb
 
 from campussync.core.database import one
 from campussync.core.errors import Hold, RetryLater
@@ -164,9 +165,9 @@ def record(
         target.execute(f"{relations.displace_autovacuum(relation)} {comment}; ANALYZE {relation}")
     if composite.stored.shadow_of:
         target.execute(f"DROP TABLE IF EXISTS {registry.shadow(composite.name)}")
-    columns = [name for name, *_ in composite.plan.columns]
+    columns, read = [name for name, *_ in composite.plan.columns], Jsonb(composite.plan.columns_read)
     row = {"version": definition.version, "meaning": composite.plan.meaning, "columns": columns, "slices": slices}
-    target.execute(SQL["computed"], row | {"name": composite.name, "rows": rows, "at": at})
+    target.execute(SQL["computed"], row | {"name": composite.name, "rows": rows, "at": at, "read": read})
 
 
 def report(context: Context, name: str, why: str | None) -> None:

@@ -51,7 +51,7 @@ def _preview(target: Connection, settings: OdsSettings) -> list[str]:
         if name is None:
             raise BadInput(f"The configuration is not valid:\n  ods: {' and '.join(waiting)} read each other")
         composite = waiting.pop(name)
-        ways[name] = _way(target, composite, tracked, None if name in present else settings)
+        ways[name] = _way(target, settings, composite, is_new=name not in present)
     return [f"{name}: {way}" for name, way in sorted(ways.items())]
 
 
@@ -69,13 +69,13 @@ def _stand_in_for_tables(target: Connection, settings: OdsSettings, names: list[
             continue  # The composites that read it will say that it is missing.
 
 
-def _way(target: Connection, composite: Composite, tracked: set[str], new_in: OdsSettings | None) -> str:
+def _way(target: Connection, settings: OdsSettings, composite: Composite, *, is_new: bool) -> str:
     try:
         with target.transaction():
-            plan = plans.make(target, composite, tracked, settings="")
-            if new_in:
-                registry.create_schema(target, new_in.composite_schema)
-                table = quote(new_in.composite_schema, composite.name)
+            plan = plans.make(target, composite, {*settings.tables, *settings.definitions}, settings="")
+            if is_new:
+                registry.create_schema(target, settings.composite_schema)
+                table = quote(settings.composite_schema, composite.name)
                 target.execute(f"CREATE TABLE {table} AS SELECT * FROM ({composite.select}) AS q WITH NO DATA")
     except Hold as hold:
         return f"It will be held. {hold}"
@@ -83,4 +83,9 @@ def _way(target: Connection, composite: Composite, tracked: set[str], new_in: Od
         if not is_refusal(error):
             raise
         return f"It does not run in the ODS as that is now: {error.diag.message_primary}."
+    for table in sorted(settings.guarded & plan.columns_read.keys()):
+        selection = settings.selection(table)
+        for column in map(str.lower, plan.columns_read[table]):
+            if selection.is_secret(column) and column not in selection.hashed:
+                return f"It reads {table}.{column}, which will leave the ODS. If it names that column, it will fail."
     return plan.way

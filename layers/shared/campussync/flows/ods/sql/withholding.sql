@@ -1,8 +1,13 @@
 -- name: relations
 SELECT name, relation FROM campussync_ods.tables;
 
+-- name: composites
+SELECT name, ltrim(version, '+') FROM campussync_ods.composites
+WHERE to_regclass(format('%I.%I', split_part(name, '.', 1), split_part(name, '.', 2))) IS NOT NULL;
+
 -- name: columns_read
-SELECT key, jsonb_array_elements_text(value) FROM campussync_ods.composites, jsonb_each(plan -> 'columns_read')
+SELECT key, jsonb_array_elements_text(value)
+FROM campussync_ods.composites, jsonb_each(coalesce(last_read, plan -> 'columns_read'))
 WHERE name = %(name)s;
 
 -- name: note_sources

@@ -12,7 +12,17 @@ from campussync.core.database.dialects import Rejected
 from campussync.core.errors import Hold, PermanentError, RetryLater, TransientError
 from campussync.core.runs import steps
 from campussync.core.runs.steps import Outcome, Step
-from campussync.flows.ods import checks, freezing, frozen_rights, registry, standing, store, uninstalling, withholding
+from campussync.flows.ods import (
+    checks,
+    freezing,
+    frozen_rights,
+    lingering,
+    registry,
+    standing,
+    store,
+    uninstalling,
+    withholding,
+)
 from campussync.flows.ods.capture import watching
 from campussync.flows.ods.composites import building, views
 from campussync.flows.ods.context import SUBJECT, Context, Queued, begin, is_busy
@@ -191,6 +201,7 @@ def _look_over(context: Context) -> None:
         tripwires.clear(context.target)
         frozen_rights.narrow(context)
         withholding.withhold(context.step, context.settings, context.target)
+        lingering.mark_composites(context.target, context.settings)
 
 
 def _without_phases(context: Context) -> Outcome | None:
@@ -269,7 +280,8 @@ def _conclude(context: Context) -> Outcome:
             context.note(name, publisher.UNSETTLED, "failed")
     if not run.is_dry:
         checks.keep_only(ledger, [*context.settings.tables, *context.settings.definitions])
-        withholding.require_unseen(context.step, context.settings, context.target)
+        left_behind = lingering.settle(context.target, context.settings)
+        withholding.require_unseen(context.step, context.settings, context.target, left_behind)
     # A poller leaves what it has held to `status`, or each minute would add a run to the history.
     if run.action != "poll" and (held := store.summary(ledger, run.id, "held")):
         raise Hold(held)

@@ -18,7 +18,8 @@ WHERE name = ANY (%(names)s);
 -- name: register
 -- One that is not configured misses changes from now on, so it must be computed in full if it comes back.
 WITH added AS (INSERT INTO campussync_ods.composites (name) SELECT unnest(%(names)s::text[]) ON CONFLICT DO NOTHING)
-UPDATE campussync_ods.composites SET version = NULL, plan = NULL, shadow_of = NULL
+UPDATE campussync_ods.composites
+SET version = NULL, plan = NULL, shadow_of = NULL, last_read = coalesce(last_read, plan -> 'columns_read')
 WHERE name <> ALL (%(names)s) AND (version IS NOT NULL OR plan IS NOT NULL)
 RETURNING name;
 
@@ -52,7 +53,8 @@ WHERE name = %(name)s;
 -- After a rollback, the plus has version 0.1 rebuild it, as that cannot tell what it is owed.
 UPDATE campussync_ods.composites
 SET version = '+' || %(version)s, meaning = %(meaning)s, columns = %(columns)s, row_count = %(rows)s,
-    owed_why = NULL, behind_why = NULL, shadow_of = NULL, filled = 0, slices = %(slices)s, refreshed_at = %(at)s
+    owed_why = NULL, behind_why = NULL, shadow_of = NULL, filled = 0, slices = %(slices)s, refreshed_at = %(at)s,
+    last_read = %(read)s, secret_columns = NULL
 WHERE name = %(name)s;
 
 -- name: grown

@@ -1,4 +1,4 @@
-"""Records where a freeze's columns came from, so that they can be closed if one of those is later made secret."""
+"""Traces each column of a table or composite to base columns, so that it can be closed if one is made secret."""
 
 from psycopg.types.json import Jsonb
 
@@ -19,10 +19,12 @@ class Tracer:
         self.target, self.settings = target, settings
         self._known: dict[str, _Sources] = {}
         self._relations: dict[str, str] = dict(target.execute(SQL["relations"]).fetchall())
-        self._relations |= {name: quote(*name.split(".")) for name in settings.definitions}
+        self.composites: dict[str, str | None] = dict(target.execute(SQL["composites"]).fetchall())
+        """Those that the ODS has, with the version of the definition from which each was last computed."""
+        self._relations |= {name: quote(*name.split(".")) for name in self.composites}
 
     def record(self, original: str, schema: str, table: str) -> None:
-        rows = [(column, *each) for column, sources in self._sources(original).items() for each in sources]
+        rows = [(column, *each) for column, sources in self.sources(original).items() for each in sources]
         self.target.execute(SQL["note_sources"], {"schema": schema, "table": table, "sources": Jsonb(rows)})
 
     def _columns(self, name: str) -> list[str]:
@@ -30,9 +32,10 @@ class Tracer:
             [column for column, _ in columns_of(self.target, self._relations[name])] if name in self._relations else []
         )
 
-    def _sources(self, name: str) -> _Sources:
+    def sources(self, name: str) -> _Sources:
         if name not in self._known:
-            self._known[name] = self._of_composite(name) if name in self.settings.definitions else self._of_table(name)
+            self._known[name] = {}  # Definitions from different times can read each other.
+            self._known[name] = self._of_composite(name) if name in self.composites else self._of_table(name)
         return self._known[name]
 
     def _of_table(self, name: str) -> _Sources:
@@ -44,11 +47,13 @@ class Tracer:
         }
 
     def _of_composite(self, name: str) -> _Sources:
-        """A column that cannot be traced, as through a view, may come from any that the composite reads."""
-        composite, read = self.settings.definitions[name], self.target.execute(SQL["columns_read"], {"name": name})
+        """A column that cannot be traced, as through a view or an older definition, may come from any that it reads."""
+        read = self.target.execute(SQL["columns_read"], {"name": name})
         anything = [naming.join(*naming.split(table), column) for table, column in read]
-        tables = tuple((table, tuple(map(str.lower, self._columns(table)))) for table in composite.tables)
-        lineage, found = catalog.sources_of(composite.select, tables), {}
+        composite, lineage, found = self.settings.definitions.get(name), {}, {}
+        if composite and (self.composites[name] == composite.version or not anything):
+            tables = tuple((table, tuple(map(str.lower, self._columns(table)))) for table in composite.tables)
+            lineage = catalog.sources_of(composite.select, tables)
         for column in self._columns(name):
             direct = lineage.get(column.lower())
             if direct is None or not all(_parts(each)[0] in self._relations for each in direct):
@@ -57,7 +62,7 @@ class Tracer:
         return found
 
     def _beneath(self, name: str, column: str) -> set[tuple[str, str]]:
-        return {base for own, bases in self._sources(name).items() if column in (own.lower(), "*") for base in bases}
+        return {base for own, bases in self.sources(name).items() if column in (own.lower(), "*") for base in bases}
 
 
 def _parts(column: str) -> tuple[str, str]:
