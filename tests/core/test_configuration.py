@@ -58,7 +58,11 @@ def test_what_is_pulled_can_be_pushed_back(stack, tmp_path):
     stack.configure()
     before = stack.call("config.show")
     assert tomllib.loads(stack.cli("config", "show").stdout) == before["document"]
-    assert [stack.cli("config", "pull", tmp_path / "mine").returncode for _ in range(2)] == [0, 2]
+    (tmp_path / "c.toml").write_text('timezone = "UTC"')
+    said = " ".join(stack.cli("config", "push", tmp_path / "c.toml").stdout.split())
+    assert all(words in said for words in ("turned off backfill, ods", f"--version {before['version']}"))
+    pull = "config", "pull", tmp_path / "mine", "--version", str(before["version"])
+    assert [stack.cli(*pull).returncode for _ in range(2)] == [0, 2]
     assert stack.cli("config", "push", tmp_path / "mine/campussync.toml").returncode == 0
     after = stack.call("config.show")
     before["document"]["ods"]["composites"] = "composites"

@@ -16,6 +16,8 @@ from campussync.core.errors import BadInput
 
 app = group("Read or change a stack's configuration.")
 
+Version = Annotated[int | None, typer.Option(metavar="N", help="An earlier one, by the number that its push gave.")]
+
 MAX_FILE_SIZE = 2**20
 _DEEPEST_KEY = 32
 # tomllib's memory grows with the square of a key's parts, so such a key is found before it is parsed.
@@ -69,9 +71,9 @@ def _as_toml(document: dict[str, Any]) -> str:
 
 
 @app.command()
-def show(stack: StackName = None, as_json: AsJson = False) -> None:
+def show(version: Version = None, stack: StackName = None, as_json: AsJson = False) -> None:
     """Print the configuration that is in use."""
-    current = Stack(stack).call("config.show")
+    current = Stack(stack).call("config.show", version=version)
     if as_json:
         output.print_json(current)
     else:
@@ -81,11 +83,12 @@ def show(stack: StackName = None, as_json: AsJson = False) -> None:
 @app.command()
 def pull(
     folder: Annotated[Path, typer.Argument(help="A folder to create.")],
+    version: Version = None,
     stack: StackName = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the configuration that is in use, with its composites, to edit and push back."""
-    current, file = Stack(stack).call("config.show"), folder / "campussync.toml"
+    current, file = Stack(stack).call("config.show", version=version), folder / "campussync.toml"
     try:
         folder.mkdir(mode=0o700, parents=True)  # A local stack's configuration can hold passwords.
         for setting, texts in current["files"].items():

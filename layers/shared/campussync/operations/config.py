@@ -9,7 +9,7 @@ from campussync.core.calls import Call
 from campussync.core.config import configuration
 from campussync.core.config.configuration import Configuration
 from campussync.core.config.settings import SiteSettings
-from campussync.core.errors import BadInput
+from campussync.core.errors import BadInput, NotFound
 from campussync.core.guards import adoption_lock
 from campussync.core.models import Arguments, Result, Text, unknown
 from campussync.operations import schedules
@@ -19,6 +19,10 @@ class PushArguments(Arguments):
     document: dict[str, Any]
     files: dict[str, dict[str, str]] = Field(default_factory=dict)
     reason: Text | None = None
+
+
+class ShowArguments(Arguments):
+    version: int | None = Field(default=None, ge=1, lt=2**31)
 
 
 class Pushed(Result):
@@ -61,6 +65,9 @@ def push(call: Call, request: PushArguments) -> Pushed:
         configuration.note_scheduled(call.ledger)
         if version != previous.version:
             call.audit(request.reason, version=version)
+    if off := [name for name in flows.NAMES if previous.is_on(name) and not candidate.is_on(name)]:
+        earlier = f"`campussync config pull FOLDER --version {previous.version}` gives back the one before"
+        notes.insert(0, f"This turned off {', '.join(off)}, as a push replaces the whole configuration. {earlier}.")
     return Pushed(version=version, flows=[flow.name for flow in on], notes=notes)
 
 
@@ -70,9 +77,13 @@ def reapply(call: Call, request: Arguments) -> None:
     configuration.note_scheduled(call.ledger)
 
 
-def show(call: Call, request: Arguments) -> Configuration:
-    """The current configuration. It names its secrets and holds none, except on a local stack."""
-    return call.configuration
+def show(call: Call, request: ShowArguments) -> Configuration:
+    """The current configuration, or an earlier one. It names its secrets and holds none, except on a local stack."""
+    if request.version is None:
+        return call.configuration
+    if not call.ledger.execute("SELECT FROM configurations WHERE version = %s", [request.version]).rowcount:
+        raise NotFound(f"There is no configuration {request.version}.")
+    return configuration.at_version(call.ledger, request.version)
 
 
 OPERATIONS = {"push": push, "reapply": reapply, "show": show}
