@@ -2,23 +2,25 @@
 
 The UniTime tests use the sample, unless CAMPUSSYNC_TEST_UNITIME_URL names a real one with the woebegon sample data,
 as in http://user:password@127.0.0.1:8080/UniTime. They change its courses ENGL 990 and SOC 990. The login needs both
-of the permissions in docs/unitime.md.
+of the permissions in docs/unitime.md, which also describes CAMPUSSYNC_TEST_UNITIME_SQL.
 """
 
 import os
 from dataclasses import replace
-from datetime import date, time
+from datetime import date, time, timedelta
 from typing import ClassVar
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from lxml import etree
 
+from campussync.core.errors import PermanentError
 from campussync.flows.sections import settings as flow_settings
 from campussync.flows.sections.adapters.unitime.settings import Session
 from campussync.flows.sections.contract import Driver, TargetContract, moved
 from campussync.flows.sections.sample import unitime_target
 from campussync.flows.sections.target import RecordTarget
+from tests.sections.timetabler import OfDatabase, OfSample
 
 REAL = urlsplit(os.environ.get("CAMPUSSYNC_TEST_UNITIME_URL", ""))
 OTHER_SUBJECT = "SOC" if REAL.hostname else "HIST"
@@ -122,6 +124,12 @@ class TestUniTime(TargetContract):
         for subject in ("ENGL", OTHER_SUBJECT):
             send(f'<offering offered="true" action="delete">{course(subject)}</offering>')
 
+    @pytest.fixture
+    def timetabler(self, sample_server):
+        if not REAL.hostname:
+            return OfSample(sample_server)
+        return OfDatabase(os.environ.get("CAMPUSSYNC_TEST_UNITIME_SQL") or pytest.skip("It needs UniTime's database."))
+
     def test_a_bad_time_makes_unitime_delete_the_classes_after_it(self, by_hand):
         by_hand(offering(lecture(1), lecture(2)))
         error, export = by_hand(offering(lecture(1, '<time days="M" startTime="2200" endTime="0100"/>'), lecture(2)))
@@ -203,6 +211,94 @@ class TestUniTime(TargetContract):
         assert (driver.write(lab).upserted, driver.differences(lab)) == ({key}, set())
         assert driver.write(lab | {key: replace(lab[key], subject=OTHER_SUBJECT)}).upserted == {key}
         assert by_hand()[1].xpath("config/class/@id | config/subpart/@type") == ["Lec", sibling.id]
+
+    @pytest.mark.parametrize("is_adopted", [False, True])
+    def test_a_class_that_loses_its_time_loses_its_assignment_and_bookings_alone(
+        self, driver, key, sibling, section, by_hand, timetabler, is_adopted
+    ):
+        if is_adopted:
+            by_hand(offering(lecture(1), lecture(2)))
+        both = {key: section, sibling: moved(section, days="TR")}
+        driver.write(both, overwrite=True)
+        before, other = timetabler.stored(1), timetabler.stored(2)
+        assert (before.is_assigned, before.bookings > 40) == (True, True)
+        assert driver.write(both | {key: replace(section, meetings=[])}).upserted == {key}
+        assert (timetabler.stored(1), timetabler.stored(2)) == (before._replace(is_assigned=False, bookings=0), other)
+        assert (driver.write(both).upserted, timetabler.stored(1)) == ({key}, before)
+
+    @pytest.mark.parametrize("is_adopted", [False, True])
+    def test_a_class_with_a_student_goes_only_on_request(
+        self, driver, key, sibling, section, by_hand, timetabler, is_adopted
+    ):
+        if is_adopted:
+            by_hand(offering(lecture(1), lecture(2)))
+        driver.write({key: section, sibling: section}, overwrite=True)
+        timetabler.enrol_a_student(1)
+        written = driver.write({}, [key, sibling])
+        assert (written.rejected.keys(), written.deleted) == ({key}, {sibling})
+        assert (timetabler.stored(1).students, timetabler.stored(2)) == (1, None)
+        assert (driver.write({}, [key], overwrite=True).deleted, timetabler.stored(1)) == ({key}, None)
+
+    def test_a_cancelled_meeting_is_reported_and_kept(self, driver, course, key, section, dates, timetabler):
+        timetabler.export_meetings()
+        with driver.target() as target:
+            if "classMeetings" in (target.probe() or "") and REAL.hostname:
+                pytest.skip("It needs tmtbl.export.classMeetings.")
+        assert driver.differences(course) == set()
+        booked = timetabler.stored(1).bookings
+        timetabler.cancel_meeting(1, dates[0] + timedelta(2))
+        assert driver.differences(course) == {(key, "meetings", "targetOwned")}
+        assert driver.write(course | {key: replace(section, capacity=21)}).upserted == {key}
+        assert timetabler.stored(1).bookings == booked - 1
+
+    def test_an_exact_time_is_kept(self, driver, course, key, section, rooms, timetabler):
+        odd = moved(section, days="TR", start_time=time(9, 5), end_time=time(10, 10))
+        timetabler.require_exact_time(1, "MWF", "0830")
+        assert driver.write(course | {key: odd}).rejected.keys() == {key}
+        assert timetabler.stored(1).exact_time == "MWF 0830"
+        timetabler.require_exact_time(1, "TR", "0905")
+        for wanted in (course | {key: odd}, course | {key: moved(odd, room=rooms[1])}):
+            assert (driver.write(wanted).upserted, driver.differences(wanted)) == ({key}, set())
+            assert timetabler.stored(1).exact_time == "TR 0905"
+
+    def test_a_class_moves_between_times_that_fit_no_pattern(self, driver, key, section, timetabler):
+        for days, hour, meetings in (("TR", 9, range(28, 33)), ("F", 13, range(13, 17))):
+            wanted = {key: moved(section, days=days, start_time=time(hour, 5), end_time=time(hour + 1, 10))}
+            assert (driver.write(wanted).upserted, driver.differences(wanted)) == ({key}, set())
+            assert timetabler.stored(1).bookings in meetings
+
+    def test_the_doctor_finds_a_missing_permission(self, driver, course, timetabler):
+        timetabler.allow_class_info(False)
+        try:
+            with driver.target() as target, pytest.raises(PermanentError, match="Api Retrieve Class Info"):
+                target.probe()
+        finally:
+            timetabler.allow_class_info(True)
+        with driver.target() as target:
+            assert "No class" not in (target.probe() or "")
+
+    def test_undisplayed_instructors_are_kept(self, driver, course, key, section, by_hand, timetabler):
+        for suffix in (1, 2):
+            timetabler.hide_instructors(suffix)
+        assert driver.differences(course) == set()
+        assert driver.write(course | {key: replace(section, capacity=21)}).upserted == {key}
+        assert [timetabler.stored(suffix).instructors for suffix in (1, 2)] == [1, 1]
+        assert by_hand()[1].xpath(".//instructor") == []
+
+    def test_an_instructor_with_no_external_id_is_kept(self, driver, key, section, by_hand, timetabler):
+        by_hand(offering(lecture(1), lecture(2, '<instructor id="E990009" share="100"/>')))
+        timetabler.drop_external_ids(2)
+        assert "no external id" in driver.write({key: section}, overwrite=True).rejected[key].cause
+        assert timetabler.stored(2).instructors == 1
+
+    def test_a_range_of_limits_is_replaced_only_on_request(self, driver, key, section, by_hand, timetabler):
+        by_hand(offering(lecture(1), lecture(2)))
+        timetabler.set_minimum_limit(2, 5)
+        assert "range of limits" in driver.write({key: section}, overwrite=True).rejected[key].cause
+        assert timetabler.stored(2).limits == (5, 20)
+        driver.settings |= {"replace_limit_ranges": True}
+        assert driver.write({key: section}, overwrite=True).upserted == {key}
+        assert timetabler.stored(2).limits == (20, 20)
 
 
 def course(subject, controlling="true"):
