@@ -510,6 +510,28 @@ def test_what_a_timetabler_does_during_another_offerings_import_survives(english
     assert (new_site.run().status, english.find("//class[@limit=99]/@roomRatio")) == ("succeeded", ["0.50"])
 
 
+@pytest.mark.parametrize(("edit", "exports"), [({}, 2), ({"uid": "999999"}, 3), ({"roomRatio": "0.50"}, 3)])
+def test_a_later_export_asks_about_instructors_again_without_another_timetable(
+    english, new_site, monkeypatch, edit, exports
+):
+    def send(*arguments, **options):
+        if "sent" not in seen:
+            english.edit(hidden, instructors=[*english.instructors(hidden), ASSISTANT], **edit)
+        seen.append("sent")
+        return SEND(*arguments, **options)
+
+    hidden, seen, export = "2268-001003-1-1-002", [], Exchange.export
+    new_site.run("resync", term="2268")
+    for class_id in (hidden, "ENGL 101 Lec 1"):
+        english.edit(class_id, hide=True)
+    new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", ENGLISH, 10014)
+    monkeypatch.setattr("campussync.flows.sections.adapters.unitime.adapter._FRESH_SECONDS", -1)
+    monkeypatch.setattr(Exchange, "send", send)
+    monkeypatch.setattr(Exchange, "export", lambda *arguments: seen.append(arguments[-1]) or export(*arguments))
+    assert (new_site.run().status, english.find("count(//class[@limit=99])")) == ("succeeded", 2)
+    assert (ASSISTANT in english.instructors(hidden), seen.count("timetable")) == (True, exports)
+
+
 def test_a_time_that_unitime_does_not_give_up_is_parked(english, new_site, monkeypatch):
     new_site.run("resync", term="2268")
     new_site.change("UPDATE ps_class_mtg_pat SET mon = 'N', wed = 'N'", ENGLISH)

@@ -191,7 +191,7 @@ class Import:
 
 
 def import_timetable(session: Session, root: Element) -> list[str]:
-    """Only for classes that are given no time. This follows UniTime's source, and has not been seen to happen."""
+    """Only for classes that are given no time."""
     listed = root.xpath("class/@id")
     for class_ in session.classes():
         if class_.get("id") in listed or root.get("action") != "update":

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from lxml import etree
@@ -109,7 +110,7 @@ class UniTime(Target[UniTimeSettings]):
         for group in _requests(waiting):
             session = group[0].place.session
             if not group[0].is_new and _age(latest[session]) > _FRESH_SECONDS:
-                latest[session] = self._read_to_send(session)
+                latest[session] = self._read_to_send(session, planned[session])
             self._contexts.pop(session, None)
             if (context := latest[session]) and context is not planned[session] and not group[0].is_new:
                 yield [planning.plan_again(batch, context, group[0])]
@@ -141,24 +142,30 @@ class UniTime(Target[UniTimeSettings]):
         if session not in self._contexts:
             self._contexts[session] = None
             if (offerings := self.exchange.export(session, "offerings")) is not None:
-                self._contexts[session] = self._context(session, offerings, {})
+                found = Snapshot(offerings, partial(self._export, session))
+                self._contexts[session] = self._context(session, found, self._catalog(session), None)
         return self._contexts[session]
 
-    def _read_to_send(self, session: Session) -> Context:
-        """The offerings come last, so that the import follows them as closely as it can."""
-        early = {kind: self._export(session, kind) for kind in ("sessionSetup", "preferences")}
-        return self._context(session, self._export(session, "offerings"), early)
+    def _read_to_send(self, session: Session, planned: Context | None) -> Context:
+        """The offerings come last. Work after them would delay the import, and age them into another export."""
+        catalog, preferences = self._catalog(session), self._export(session, "preferences")
+        found = Snapshot(
+            self._export(session, "offerings"),
+            lambda kind: preferences if kind == "preferences" else self._export(session, kind),
+        )
+        return self._context(session, found, catalog, planned.hidden if planned else None)
 
-    def _context(self, session: Session, offerings: Element, early: Mapping[str, Element]) -> Context:
-        def export(kind: str) -> Element:
-            return early[kind] if kind in early else self._export(session, kind)
-
-        found = Snapshot(offerings, export)
+    def _catalog(self, session: Session) -> Catalog:
         if session not in self._rooms:
-            self._rooms[session] = export("roomSharing")
+            self._rooms[session] = self._export(session, "roomSharing")
         # The setup is read each time, because an import adds date patterns.
-        catalog = Catalog(export("sessionSetup"), self._rooms[session])
-        hidden = HiddenInstructors(found, lambda: export("timetable"), self.exchange.class_info)
+        return Catalog(self._export(session, "sessionSetup"), self._rooms[session])
+
+    def _context(
+        self, session: Session, found: Snapshot, catalog: Catalog, earlier: HiddenInstructors | None
+    ) -> Context:
+        timetable = partial(self._export, session, "timetable")
+        hidden = HiddenInstructors(found, timetable, self.exchange.class_info, earlier)
         return Context(self.settings, self.scope, catalog, found, hidden)
 
     def _export(self, session: Session, kind: str) -> Element:

@@ -5,8 +5,9 @@ The export has none for a class whose Display Instructors is off, and never one 
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
 from campussync.core.batches import Rejected
 from campussync.flows.sections.adapters.unitime import elements, snapshot
@@ -21,8 +22,14 @@ class HiddenInstructors:
     """Each class costs a request, so only those that can hide someone are asked about."""
 
     def __init__(
-        self, exported: Snapshot, export_timetable: Callable[[], Element], class_info: Callable[[str], Info]
+        self,
+        exported: Snapshot,
+        export_timetable: Callable[[], Element],
+        class_info: Callable[[str], Info],
+        earlier: Self | None = None,
     ) -> None:
+        """`earlier` saves an export of the timetable. Only its classes' ids are used again, never its answers."""
+        self._earlier = earlier
         self._exported, self._export_timetable, self._class_info = exported, export_timetable, cache(class_info)
 
     def reveal(self, course: tuple[str, str], class_: Element) -> None:
@@ -37,8 +44,14 @@ class HiddenInstructors:
         return self._exported.has_instructor_without_id and not all(map(_external_id, self._of(course, class_)))
 
     def _of(self, course: tuple[str, str], class_: Element) -> list[Info]:
-        class_id = class_.get("id", "")
-        found = list(map(self._class_info, self._unique_ids[snapshot.name_of(course, class_)]))
+        name = snapshot.name_of(course, class_)
+        if self._earlier and self._exported.agrees_with(self._earlier._exported, course):
+            with suppress(Rejected):  # The class may have been deleted, and made again just as it was.
+                return self._ask(self._earlier._unique_ids[name], class_.get("id", ""))
+        return self._ask(self._unique_ids[name], class_.get("id", ""))
+
+    def _ask(self, unique_ids: list[str], class_id: str) -> list[Info]:
+        found = list(map(self._class_info, unique_ids))
         if len(found) > 1:  # Sections of two PeopleSoft sessions may share a suffix.
             ids = [{each.get("classExternalId") or "" for each in info["course"]} for info in found]
             wanted = class_id if any(class_id in each for each in ids) else ""

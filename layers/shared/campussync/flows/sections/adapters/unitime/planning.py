@@ -1,7 +1,7 @@
 """Works out what each offering of a batch needs, from UniTime's export."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from campussync.flows.sections.adapters.unitime import matching
 from campussync.flows.sections.adapters.unitime.classes import Context
@@ -50,7 +50,7 @@ def _changes(
     for key, holding in batch.deletions.items():
         for place in [Place(*each.place) for each in batch.receipts.get(key, ())] or [settings.place_of(key, holding)]:
             gone[place].append(key)
-    places = sorted(wanted.keys() | gone.keys())
+    places = sorted(_with_partners(only, wanted) if only else wanted.keys() | gone.keys())
     for session in [only.session] if only else sorted({place.session for place in places}):
         here = [place for place in places if place.session == session]
         if context := read(session):
@@ -65,6 +65,14 @@ def _changes(
                 f"There is no such academic session as {' '.join(session)}. Check `sessions`.",
             )
             yield change
+
+
+def _with_partners(place: Place, wanted: Mapping[Place, Mapping[Key, Section]]) -> set[Place]:
+    """This offering, and those that have a section combined with one of its own."""
+    combinations = {each.cross_list for each in wanted.get(place, {}).values() if each.cross_list}
+    return {place} | {
+        other for other, sections in wanted.items() if any(s.cross_list in combinations for s in sections.values())
+    }
 
 
 def _of_session(context: Context, matches: list[Match], only: Place | None, *, may_overwrite: bool) -> Iterator[Change]:

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 
+from lxml import etree
+
 from campussync.core.errors import PermanentError
 from campussync.flows.sections.adapters.unitime.elements import Element
 
@@ -46,6 +48,7 @@ class Snapshot:
             course_of(course): each for each in export.iterfind("offering") for course in each.iterfind("course")
         }
         self.types = {each.get("type", "") for each in export.iterfind("offering/config//subpart")}
+        self.agrees_with = cache(self._agrees_with)
 
     def own_date_pattern(self, class_id: str) -> str | None:
         return next((each.get("pattern") for each in self._preferences[0].get(class_id, ())), None)
@@ -68,6 +71,11 @@ class Snapshot:
     def names_one_class(self, class_id: str) -> bool:
         """An import of the timetable takes it for an external id or else a class's name, anywhere in the session."""
         return self._classes_called[class_id] == 1
+
+    def _agrees_with(self, other: "Snapshot", course: tuple[str, str]) -> bool:
+        """Whether both show this course's offering, and show it alike."""
+        ours, theirs = self.offerings.get(course), other.offerings.get(course)
+        return ours is not None and theirs is not None and etree.tostring(ours) == etree.tostring(theirs)
 
     @cached_property
     def shows_meetings(self) -> bool:
