@@ -5,7 +5,7 @@ import pytest
 from lxml import etree
 
 from campussync.core.failures import Redacted
-from campussync.core.http import Reply
+from campussync.core.http import Reply, TooLarge
 from campussync.flows.sections.adapters.unitime.client import Exchange, first_error
 from campussync.flows.sections.sample import unitime_target
 from tests.sections.conftest import hold_of
@@ -489,6 +489,21 @@ def test_a_class_with_enrolments_stays_until_they_are_moved_or_given_up(english,
     assert (english.find("//class[@enrolled]"), new_site.call("parked")) == ([], [])
 
 
+def test_an_export_of_enrolments_that_is_too_large_parks_the_deletion_alone(english, new_site, monkeypatch):
+    def request(exchange, method, query=None, *arguments, **options):
+        if query and query.get("type") == "studentEnrollments":
+            raise TooLarge("UniTime sent a reply of more than 64 MB.")
+        return real(exchange, method, query, *arguments, **options)
+
+    new_site.run("resync", term="2268")
+    real = Exchange._request
+    monkeypatch.setattr(Exchange, "_request", request)
+    new_site.delete(ENGLISH + 1)
+    new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", 10014)
+    counts = new_site.run().counts
+    assert (counts["parked"], counts["upserted"], counts["deleted"]) == (1, 1, 0)
+
+
 def test_an_allowance_for_one_overwrite_does_not_cover_another(english, new_site):
     english.edit("ENGL 101 Lec 1", limit="10")
     seen = hold_of(new_site.run("resync", term="2268", dryRun=True))
@@ -552,6 +567,16 @@ def test_verify_lists_an_edit_to_a_single_meeting_and_leaves_it(unitime, new_sit
     assert (row["field"], row["peoplesoft"], row["target"]) == ("meetings", "2026-08-26 1000-1050 LIB 121", "")
     new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", ENGLISH)
     assert (new_site.run().status, unitime.find("//class[@limit=99]/@droppedDate")) == ("succeeded", ["2026-08-26"])
+
+
+def test_single_meetings_are_not_advised_where_they_would_overflow_the_export(unitime, new_site, monkeypatch):
+    adapter = "campussync.flows.sections.adapters.unitime"
+    monkeypatch.setattr(f"{adapter}.readiness._MOST_CLASSES_WITH_MEETINGS", 10)
+    monkeypatch.setattr(f"{adapter}.client._LARGEST_EXPORT", 400_000)
+    assert not any("classMeetings" in each["detail"] for each in new_site.call("doctor"))
+    unitime.catalog(classMeetings=True)
+    new_site.change("UPDATE ps_class_tbl SET enrl_cap = 99", ENGLISH)
+    assert "classMeetings is true, set it to false" in new_site.run().error_message
 
 
 def test_verify_finds_what_unitime_lost_gained_or_had_edited(unitime, new_site):

@@ -31,6 +31,7 @@ _NEW_OFFERINGS_PER_REQUEST = 25
 _MOST_SENDS = 3  # An offering may have to be offered first, and linked to its partners last.
 _ROUND_SECONDS = 30
 """How long an export serves for comparing, and how long requests go on before they are read back."""
+_LONGEST_ROUND_SECONDS = 120
 _FRESH_SECONDS = 1
 """An import undoes what a timetabler did to its offering since the export, so an older export is not merged into."""
 
@@ -85,7 +86,10 @@ class UniTime(Target[UniTimeSettings]):
         first: list[Change] = []
         while True:
             self._contexts = {session: each for session, each in self._contexts.items() if _age(each) < _ROUND_SECONDS}
+            started = time.monotonic()
             changes = self._plan(batch)
+            # A plan asks again about every offering that still waits, so a slow one is not repeated as soon.
+            seconds = min(max(_ROUND_SECONDS, 4 * (time.monotonic() - started)), _LONGEST_ROUND_SECONDS)
             first = first or changes
             for change in changes:
                 _give_up_if_stuck(change, sent[change.place], errors.get(change.place))
@@ -95,7 +99,7 @@ class UniTime(Target[UniTimeSettings]):
                 untouched = {key for change in changes if not sent[change.place] for key in change.keys}
                 written.lost = {key: how for key, how in written.lost.items() if key not in untouched}
                 return written
-            for group in self._fresh_requests(batch, waiting):
+            for group in self._fresh_requests(batch, waiting, seconds):
                 for change in group:
                     sent[change.place].append(_serialized(change))
                 if group[0].document is not None:
@@ -104,9 +108,9 @@ class UniTime(Target[UniTimeSettings]):
                         for change, error in batches.isolate(group, lambda part: self._send(part, fence, receipts))
                     }
 
-    def _fresh_requests(self, batch: Batch, waiting: list[Change]) -> Iterator[list[Change]]:
+    def _fresh_requests(self, batch: Batch, waiting: list[Change], seconds: float) -> Iterator[list[Change]]:
         """One round of requests. An offering that exists is merged anew if its export has aged meanwhile."""
-        planned, latest, ends = dict(self._contexts), dict(self._contexts), time.monotonic() + _ROUND_SECONDS
+        planned, latest, ends = dict(self._contexts), dict(self._contexts), time.monotonic() + seconds
         for group in _requests(waiting):
             session = group[0].place.session
             if not group[0].is_new and _age(latest[session]) > _FRESH_SECONDS:

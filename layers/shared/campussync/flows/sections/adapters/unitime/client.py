@@ -8,13 +8,13 @@ from lxml import etree, html
 from campussync.core.batches import Rejected
 from campussync.core.config import secrets
 from campussync.core.errors import CredentialsRefused, PermanentError
-from campussync.core.http import InDoubt, Reply
+from campussync.core.http import InDoubt, Reply, TooLarge
 from campussync.core.http.client import HttpClient, with_retries
 from campussync.flows.sections.adapters.unitime import elements
 from campussync.flows.sections.adapters.unitime.elements import Element
 from campussync.flows.sections.adapters.unitime.settings import Session, UniTimeSettings
 
-_LARGEST_EXPORT = 64 * 2**20  # About 100,000 classes.
+_LARGEST_EXPORT = 64 * 2**20  # About 100,000 classes, or 11,000 with their single meetings.
 _SKIPPED = "Not Loading 'offering' Error:"
 
 
@@ -39,7 +39,11 @@ class Exchange:
     def nearest_export(self, session: Session, kind: str) -> Element | None:
         """For a session that it lacks, UniTime exports the login's current one, or answers 400."""
         query = {"term": session.term + session.year + session.campus, "type": kind}
-        reply = with_retries(lambda: self._request("GET", query), is_idempotent=True)
+        try:
+            reply = with_retries(lambda: self._request("GET", query), is_idempotent=True)
+        except TooLarge as error:  # It would be as large the next time.
+            advice = "If its property tmtbl.export.classMeetings is true, set it to false."
+            raise PermanentError(f"{error} {advice}") from None
         if reply.status == 400:
             return None
         root = elements.parse(reply.body) if reply.status == 200 else None
