@@ -186,7 +186,7 @@ def test_a_dry_run_shows_a_removal_as_withheld_if_its_replacement_is_rejected(si
 def test_search_finds_people_by_any_name_and_after_they_have_gone(site):
     site.load(*school())
     run = site.load(*school(2))["runId"]
-    for text in ("p3", "P3@Example.org"):
+    for text in ("p3", "P3@Example.org", "<p3@example.org>"):
         [hit] = site.call("search", text=text)
         assert (hit["state"], hit["runId"], bool(hit["at"])) == ("removed", run, True)
     assert hit["maskedKey"] == "person ••••"
@@ -198,6 +198,7 @@ def test_search_minds_neither_case_nor_accents_in_any_alphabet(site):
         "P2": ("Анна", "Иванова"),
         "P3": ("Søren", "Nguye\u0302\u0303n"),
         "P4": ("A", "(李"),
+        "P5": ("Jess", "Strauß"),
     }
     site.load(*(person(key, family, given=given) for key, (given, family) in names.items()), group("G1", "Økologi"))
     typed = {
@@ -206,6 +207,8 @@ def test_search_minds_neither_case_nor_accents_in_any_alphabet(site):
         "иванова": "P2",
         "soren NGUYỄN": "P3",
         "(李": "P4",
+        "jess STRAUSS": "P5",
+        "strauß": "P5",
         "økologi": "G1",
     }
     for text, key in typed.items():
@@ -219,7 +222,7 @@ def test_search_and_a_plans_filter_take_some_words_of_a_name_or_title(site):
     course = group("G1", "Organic Chemistry CHEM-210-A")
     site.load(*people, course, members("G1", *names))
     typed = {"siobhan O\u2019Brien": "P1", "Mary van der Berg": "P10", "zabriskie": "P3", "chem 210": "G1"}
-    for text, key in (typed | {"organic chem": "G1", "Holt, Wei": "P3"}).items():
+    for text, key in (typed | {"organic chem": "G1", "Holt, Wei": "P3", "obrien": "P1", "chem210": "G1"}).items():
         assert site.call("search", text=text)[0]["key"].split()[1] == key
     assert site.call("search", text="chem 21") == site.call("search", text="Mary Holt") == []
 

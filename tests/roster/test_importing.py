@@ -251,7 +251,12 @@ def test_reconcile_finds_manual_edits_and_repairs_them_on_request(site):
     """)
     drift = {"persons updated": 1, "groups inserted": 1, "memberships inserted": 3, "memberships deleted": 1}
     assert site.outcome(site.run("reconcile")) == ("partial", drift)
+    assert [hit["key"] for hit in site.call("search", text="P1") if hit["state"] == "different"] == [
+        "person P1",
+        "P1 as learner in group G1",
+    ]
     assert site.outcome(site.run("reconcile", repair=True)) == ("succeeded", drift)
+    assert {hit["state"] for hit in site.call("search", text="P1")} == {"imported"}
     assert site.seats() == before | {"G2 mentor"}
     assert site.outcome(site.run("reconcile")) == site.outcome(site.load(*school(), group("G2"))) == NOTHING
 

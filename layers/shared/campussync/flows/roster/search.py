@@ -19,6 +19,7 @@ _MOST_MATCHES, _MOST_HITS = 10, 500
 
 
 def search(call: Call, text: str) -> list[Hit]:
+    text = text.removeprefix("<").removesuffix(">") or text  # An address as mail shows it.
     former = _former_holders(call.ledger, text)
     keys = dict.fromkeys([text, *keys_named(call.ledger, text, _MOST_MATCHES), *former])
     hits: list[Hit] = []
@@ -64,10 +65,12 @@ def _hits(ledger: Connection, key: str, *, is_typed: bool) -> Iterator[Hit]:
         for row in _about(key, Change(kind, own, decode(kind, before), decode(kind, after), old), removal):
             masked = shown(row["record"], row["maskedRecord"], is_own=(kind == MEMBERSHIPS) != (own == key))
             effect = f"{'The LMS refused to' if is_refused else 'The plan would'} {row['effect']} it."
+            if state == "preview":
+                effect = f"The last reconcile found that the LMS differs. A repair would {row['effect']} it."
             yield Hit(
                 kind,
                 row["record"],
-                "refused" if is_refused else state,
+                "refused" if is_refused else "different" if state == "preview" else state,
                 effect,
                 store.review(run_id),
                 run_id,

@@ -10,6 +10,10 @@ from functools import cache
 
 _ACCENTS = "[\u0300-\u036f]"
 _SEPARATOR = "[ ,.:;()/_'\"`\\\\\u2018\u2019\u02bc\u2013-]"
+_LEFT_OUT = "[\u0300-\u036f'\u2019\u02bc]"
+"""After a letter, people do not type these: its accents, and an apostrophe."""
+_PIECE = re.compile(r"(?<=[a-z]{2})(?=\d)|ss|.", re.IGNORECASE | re.DOTALL)
+"""The empty one is where a code such as CHEM203 may have a space."""
 _STROKED = dict(zip("øłđħ", "oldh", strict=True))
 _END_OF_ALPHABETS = 0x2000
 
@@ -17,7 +21,15 @@ _END_OF_ALPHABETS = 0x2000
 def pattern(text: str) -> str:
     """In a syntax that Python and PostgreSQL share."""
     letters = re.sub(_ACCENTS, "", unicodedata.normalize("NFC", text))
-    return "".join(f"[{alike}]{_ACCENTS}*" if (alike := _alike().get(_plain(c))) else re.escape(c) for c in letters)
+    return "".join(map(_spellings, _PIECE.findall(letters)))
+
+
+def _spellings(piece: str) -> str:
+    if not piece:
+        return "[ -]?"
+    if piece.casefold() == "ss":
+        return f"({_spellings('s') * 2}|[\u00df\u1e9e])"
+    return f"[{alike}]{_LEFT_OUT}*" if (alike := _alike().get(_plain(piece))) else re.escape(piece)
 
 
 def words(text: str) -> list[str]:

@@ -33,17 +33,23 @@ UNION ALL
  WHERE kind = 'memberships' AND key <> %(text)s AND strpos(E'\n' || value, E'\n' || %(text)s || E'\t') > 0 LIMIT 200);
 
 -- name: waiting
--- Changes that the target does not have yet, or refused at the feed's last import.
+-- Changes that the target does not have yet, refused at the feed's last import, or was found by a reconcile to need.
+WITH unapplied AS (
+    SELECT run_id FROM roster_plans WHERE state IN ('held', 'queued')
+    UNION ALL
+    SELECT run_id FROM problems JOIN roster_plans USING (run_id)
+    WHERE flow = 'roster' AND kind = 'drift' AND state = 'preview'
+)
 SELECT run_id, state, removal, created_at, is_refused, kind, key, coalesce(accepted, before), after, old_key
 FROM roster_plans AS plan, LATERAL (
     SELECT is_refused, kind, key, before, after, old_key, accepted FROM roster_changes
-    WHERE run_id = plan.run_id AND position > applied_to AND state IN ('held', 'queued')
+    WHERE run_id = plan.run_id AND position > applied_to AND plan.run_id IN (TABLE unapplied)
     UNION ALL
     SELECT is_refused, kind, key, before, after, old_key, accepted FROM roster_changes
     WHERE run_id = plan.run_id AND is_refused AND plan.run_id IN (SELECT retry_plan FROM roster_feeds)
     OFFSET 0
 ) AS change
-WHERE (state IN ('held', 'queued') OR run_id IN (SELECT retry_plan FROM roster_feeds))
+WHERE (run_id IN (TABLE unapplied) OR run_id IN (SELECT retry_plan FROM roster_feeds))
   AND (%(text)s IN (key, old_key)
        OR kind = 'memberships' AND strpos(concat(E'\n', before, E'\n', after), E'\n' || %(text)s || E'\t') > 0)
 LIMIT 200;
