@@ -63,10 +63,14 @@ def test_an_allowance_is_for_the_sections_that_its_page_showed(page, console, st
     cancel(10101)
     assert stack.run("sections", "sync")["status"] == "held"
     stale = console.form("/start/sections/sync")
+    page.goto(f"{console.root}/start/sections/sync")
+    follow(page, "Review the sections")
+    expect(page.get_by_role("row").filter(has_text="10101")).to_have_count(1)
     cancel(10141)
     assert allow(stale) == (200, None)  # Only the run can know yet, and it is held.
     assert allow(stale) == (409, None)
-    page.goto(f"{console.root}/start/sections/sync")
+    follow(page, "Allow this…")
+    expect(page.get_by_text("What is held has changed")).to_be_visible()
     expect(page.get_by_label("Allow deletions")).to_be_empty()
     expect(page.get_by_role("link", name="Fill in the form to allow this")).to_have_count(1)
     follow(page, "Review the sections")

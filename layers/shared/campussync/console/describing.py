@@ -25,6 +25,12 @@ def counts(run: Mapping[str, Any]) -> dict[str, Any]:
     return renamed(run["counts"])
 
 
+def is_planned(run: Mapping[str, Any]) -> bool:
+    """Whether its tables of counts say what would be done, and not what was."""
+    has_tables = any(isinstance(each, Mapping) for each in run["counts"].values())
+    return has_tables and (run["status"] == "held" or run.get("dryRun") or extension.of(run["flow"]).only_plans(run))
+
+
 def summary(run: Mapping[str, Any]) -> str:
     return wording.summary(counts(run))
 

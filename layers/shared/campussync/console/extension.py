@@ -74,6 +74,8 @@ class Pages:
     run_panel: Callable[[Visit, Run], Page | None] = lambda visit, run: None
     """A further part of a run's page. Its template finds its values in `panel`. If `is_settled` is among them and
     true, what the run's message asks for has been done."""
+    only_plans: Callable[[Run], bool] = lambda run: False
+    """Whether a run's counts are of what it would do, although it is neither dry nor held."""
     count_names: Mapping[str, str] = field(default_factory=dict)
     """Better words for some of a run's counts."""
     outcomes: tuple[str, ...] = ()

@@ -40,6 +40,7 @@ def environment(stack: Stack, root: str, form_token: str) -> Environment:
         duration=wording.duration,
         fingerprint=fingerprint,
         for_stack=partial(wording.for_stack, deployed),
+        is_planned=describing.is_planned,
         mask=masking.mask,
         number="{:,}".format,
         plain=display.cell,

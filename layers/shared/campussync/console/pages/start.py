@@ -6,6 +6,7 @@ from campussync import flows
 from campussync.console import extension, forms
 from campussync.console.visit import Done, Page, Route, Visit
 from campussync.core.errors import NotFound
+from campussync.core.fingerprints import fingerprint
 
 
 def _chosen(visit: Visit) -> tuple[str, str, dict[str, Any]]:
@@ -41,6 +42,10 @@ def form(visit: Visit) -> Page:
     if not visit.form and (earlier := visit.query.get("like")):
         copied = visit.stack.call("runs.show", runId=earlier)["parameters"]
         typed = {name: value for name, value in copied.items() if name not in offered[action].consent}
+    asking = _asking(visit, flow, action) if offered[action].consent else []
+    is_outdated = visit.query.get("held") not in (None, *(fingerprint(each["consent"]) for each in asking))
+    if is_outdated:
+        typed = {name: value for name, value in typed.items() if name not in offered[action].consent}
     fields = forms.fields(flow, action, schema)
     faults = forms.faults(fields, visit.refusal)
     labels = {field.name: field.label for field in fields}
@@ -49,7 +54,8 @@ def form(visit: Visit) -> Page:
         "action": action,
         "actions": list(offered),
         "form": offered[action],
-        "asking": _asking(visit, flow, action) if offered[action].consent else [],
+        "asking": asking,
+        "is_outdated": is_outdated,
         "fields": fields,
         "faults": faults,
         "refusal_text": " ".join(f"{labels[name]}: {fault.rstrip('.')}." for name, fault in faults.items()),

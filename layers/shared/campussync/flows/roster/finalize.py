@@ -33,8 +33,8 @@ def summarize(ledger: Connection, run: Run) -> Summary | None:
     attention = ""
     if plan.action == "reconcile" and plan.state == "preview" and tally.total():
         attention = (
-            f"The LMS differs from what was imported in {tally.total():,} records. See `campussync roster plan "
-            f"{run.id}`; `{repair(plan.feed).command()}` puts them back."
+            f"The LMS differs from what was imported in {tally.total():,} records. Nothing was changed. See "
+            f"`campussync roster plan {run.id}`; `{repair(plan.feed).command()}` puts them back."
         )
     elif rejected := tally.total("rejected"):
         attention = f"Records rejected: {rejected:,}. `campussync runs show {run.id}` says why."

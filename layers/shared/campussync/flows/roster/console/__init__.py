@@ -127,6 +127,7 @@ PAGES = Pages(
         "Nothing is written to the LMS until you reconcile with repair."
     ),
     links=[Link("Feeds", "/roster-feeds")],
+    only_plans=lambda run: run["action"] == "reconcile" and not run["scope"].get("repair"),
     count_names={"deleted": "removed"},
     run_links=_run_links,
     run_panel=_run_panel,
