@@ -13,6 +13,7 @@ def scope(run: Mapping[str, Any]) -> str:
     return ", ".join(
         label(name, run["flow"]).text + ("" if value is True else f" {wording.brief(value)}")
         for name, value in run["scope"].items()
+        if name != "seconds"  # How long a poller may live.
     )
 
 
