@@ -117,7 +117,7 @@ def _add_lineage(
 
 @lru_cache(maxsize=1024)
 def sources_of(select: str, tables: tuple[tuple[str, tuple[str, ...]], ...]) -> dict[str, list[str]]:
-    """For each column of a SELECT, the base columns whose values go into it."""
+    """For each column of a SELECT, the base columns whose values go into it. One that takes a whole row is left out."""
     from sqlglot import exp, parse_one
     from sqlglot.errors import SqlglotError
     from sqlglot.lineage import lineage
@@ -137,17 +137,18 @@ def sources_of(select: str, tables: tuple[tuple[str, tuple[str, ...]], ...]) -> 
         for lateral in list(qualified.find_all(exp.Lateral)):  # sqlglot would follow its conditions, not its values.
             if isinstance(lateral.this, exp.Subquery):
                 lateral.replace(exp.Subquery(this=lateral.this.this, alias=lateral.args.get("alias")))
-        return {
-            column: sorted(
-                {
-                    naming.join(
-                        node.expression.db, node.expression.name, exp.to_column(node.name, dialect="postgres").name
-                    )
-                    for node in lineage(exp.column(column, quoted=True), qualified, schema, dialect="postgres").walk()
-                    if isinstance(node.expression, exp.Table) and node.expression.db
-                }
-            )
-            for column in qualified.named_selects
-        }
+        found = {}
+        for column in qualified.named_selects:
+            nodes = list(lineage(exp.column(column, quoted=True), qualified, schema, dialect="postgres").walk())
+            parts = [part for node in nodes for part in node.expression.find_all(exp.Column, exp.TableColumn)]
+            if not any(isinstance(part, exp.TableColumn) or part.is_star or not part.text("table") for part in parts):
+                found[column] = sorted(
+                    {
+                        naming.join(base.db, base.name, exp.to_column(node.name, dialect="postgres").name)
+                        for node in nodes
+                        if isinstance(base := node.expression, exp.Table) and base.db
+                    }
+                )
+        return found
     except SqlglotError:
         return {}  # The catalog still shows the definition and the tables that it reads.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from campussync.core.database import Connection, load_queries
 from campussync.flows.ods import relations
+from campussync.flows.ods.context import Context
 from campussync.flows.ods.relations import quote
 from campussync.flows.ods.settings import OdsSettings
 from campussync.flows.ods.tracing import Tracer
@@ -32,24 +33,30 @@ def mark_composites(target: Connection, settings: OdsSettings) -> None:
             target.execute(SQL["mark"], {"name": name, "columns": columns})
 
 
-def settle(target: Connection, settings: OdsSettings) -> dict[str, list[str]]:
+def settle(context: Context) -> dict[str, list[str]]:
     """Gives their rights back to those that have caught up. Returns the columns to close, by relation."""
+    target, settings = context.target, context.settings
     if not relations.exists(target, "campussync_ods.narrowed"):
         return {}
     names, to_close = [*settings.tables, *settings.definitions], defaultdict(list)
     secret = [(each.relation, each.name, each.is_behind) for each in _in_tables(target, settings)]
     if not secret:  # A composite that took its table's reload as changes was not computed in full.
-        target.execute(SQL["unmark_current"], {"configured": names})
+        with target.transaction():
+            for [relation] in target.execute(SQL["unmark_current"], {"configured": names}).fetchall():
+                target.execute(f"ANALYZE {relation}")  # Its statistics quote the old values.
     secret += target.execute(SQL["marked"], {"configured": names}).fetchall()
     for relation, column, is_behind in secret:
         if is_behind:
             to_close[relation].append(column)
     with target.transaction():
-        for relation in to_close:
-            target.execute(SQL["remember_rights"], {"relation": relation})
+        for relation, columns in to_close.items():
+            target.execute(SQL["remember_rights"], {"relation": relation, "closed": columns})
         which = {"names": names, "secret": [relation for relation, *_ in secret]}
-        for [grant] in target.execute(SQL["rights_to_give_back"], which).fetchall():
-            target.execute(grant)
+        for relation, reader, is_grantable, is_intact in target.execute(SQL["rights_to_give_back"], which).fetchall():
+            if is_intact:
+                target.execute(f"GRANT SELECT ON {relation} TO {reader} {'WITH GRANT OPTION' * is_grantable}")
+            then = "may read all of it again" if is_intact else "needs a new grant to read all of it"
+            context.note(relation, f"It has caught up, and {reader} {then}.")
     return to_close
 
 

@@ -50,6 +50,7 @@ class Tracer:
         """A column that cannot be traced, as through a view or an older definition, may come from any that it reads."""
         read = self.target.execute(SQL["columns_read"], {"name": name})
         anything = [naming.join(*naming.split(table), column) for table, column in read]
+        in_functions = [each for each in anything if _parts(each)[1] == "*"]
         composite, lineage, found = self.settings.definitions.get(name), {}, {}
         if composite and (self.composites[name] == composite.version or not anything):
             tables = tuple((table, tuple(map(str.lower, self._columns(table)))) for table in composite.tables)
@@ -58,7 +59,7 @@ class Tracer:
             direct = lineage.get(column.lower())
             if direct is None or not all(_parts(each)[0] in self._relations for each in direct):
                 direct = anything
-            found[column] = {base for each in direct for base in self._beneath(*_parts(each))}
+            found[column] = {base for each in (*direct, *in_functions) for base in self._beneath(*_parts(each))}
         return found
 
     def _beneath(self, name: str, column: str) -> set[tuple[str, str]]:

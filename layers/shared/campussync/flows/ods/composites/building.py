@@ -160,12 +160,14 @@ def record(
     """It has been computed in full. `written` is None if its table is a new one."""
     target, relation, definition = context.target, composite.relation, composite.definition
     [rows] = one(target.execute(f"SELECT count(*) FROM {relation}"))
-    if written is None or not composite.is_built:
+    if written is None or not composite.is_built or composite.stored.has_secrets:  # Statistics quote old values.
         comment = f"COMMENT ON TABLE {relation} IS {literal(definition.description or None)}"
         target.execute(f"{relations.displace_autovacuum(relation)} {comment}; ANALYZE {relation}")
     if composite.stored.shadow_of:
         target.execute(f"DROP TABLE IF EXISTS {registry.shadow(composite.name)}")
-    columns, read = [name for name, *_ in composite.plan.columns], Jsonb(composite.plan.columns_read)
+    columns, in_functions = [name for name, *_ in composite.plan.columns], composite.plan.read_in_functions
+    whole = context.settings.tables if in_functions is None else in_functions
+    read = Jsonb(composite.plan.columns_read | {name: ["*"] for name in whole})
     row = {"version": definition.version, "meaning": composite.plan.meaning, "columns": columns, "slices": slices}
     target.execute(SQL["computed"], row | {"name": composite.name, "rows": rows, "at": at, "read": read})
 

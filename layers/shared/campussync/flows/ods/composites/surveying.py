@@ -48,6 +48,7 @@ class Stored:
     slices: int = 1
     shadow_of: str | None = None
     filled: int = 0
+    has_secrets: bool = False
     is_ours: bool = False
     present_columns: list[list[str]] | None = None
     tables_stamp: str | None = None

@@ -27,7 +27,7 @@ def refill(target: Connection, table: str, successor: str, tied: str) -> list[st
         raise _stuck(tied, str(error.diag.message_primary), str(error)) from None
     except (psycopg.IntegrityError, psycopg.DataError) as error:  # Its words may quote a row.
         raise _stuck(tied, f"{error.diag.constraint_name or 'a column'} refuses its new rows", str(error)) from None
-    target.execute(f"DROP TABLE {successor}")
+    target.execute(f"DROP TABLE {successor}; ANALYZE {table}")  # Old statistics would quote a column now hashed.
     if _file(target, table) != file:  # An older snapshot would find it empty.
         tripwires.lay(target, table)
     return sorted(indexes - _index_names(target, table))

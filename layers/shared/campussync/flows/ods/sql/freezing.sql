@@ -80,9 +80,19 @@ LEFT JOIN pg_attribute ON attrelid = original.oid AND attname = r.column
 CROSS JOIN LATERAL (
     SELECT CASE reader WHEN 'PUBLIC' THEN 'public' ELSE (SELECT rolname FROM pg_roles WHERE oid = to_regrole(reader)) END
 ) AS named (role)
+CROSS JOIN LATERAL (
+    SELECT EXISTS (
+        SELECT FROM campussync_ods.narrowed AS n
+        WHERE to_regclass(n.relation) = original.oid AND NOT EXISTS (
+            SELECT FROM pg_attribute AS kept
+            WHERE kept.attrelid = original.oid AND kept.attname = ANY (n.columns)
+              AND NOT has_column_privilege(role, original.oid, kept.attnum, 'SELECT')
+        )
+    )
+) AS secrets (is_narrowed_by_us)
 WHERE role IS NOT NULL AND pg_has_role(copy.relowner, 'USAGE')
   AND (NOT has_schema_privilege(role, original.relnamespace, 'USAGE')
-       OR NOT CASE r.column WHEN '' THEN has_table_privilege(role, original.oid, 'SELECT')
+       OR NOT CASE r.column WHEN '' THEN has_table_privilege(role, original.oid, 'SELECT') OR is_narrowed_by_us
                             ELSE has_column_privilege(role, original.oid, attnum, 'SELECT') END
        OR original.relrowsecurity AND NOT copy.relrowsecurity);
 

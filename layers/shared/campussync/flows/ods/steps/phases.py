@@ -280,7 +280,7 @@ def _conclude(context: Context) -> Outcome:
             context.note(name, publisher.UNSETTLED, "failed")
     if not run.is_dry:
         checks.keep_only(ledger, [*context.settings.tables, *context.settings.definitions])
-        left_behind = lingering.settle(context.target, context.settings)
+        left_behind = lingering.settle(context)
         withholding.require_unseen(context.step, context.settings, context.target, left_behind)
     # A poller leaves what it has held to `status`, or each minute would add a run to the history.
     if run.action != "poll" and (held := store.summary(ledger, run.id, "held")):

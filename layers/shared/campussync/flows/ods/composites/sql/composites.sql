@@ -1,6 +1,6 @@
 -- name: stored
 SELECT name, ltrim(version, '+') AS version, meaning, plan::text, plan_stamp, columns, owed_why, behind_why,
-       slices, shadow_of, filled,
+       slices, shadow_of, filled, secret_columns IS NOT NULL AS has_secrets,
        EXISTS (SELECT FROM pg_constraint WHERE conrelid = its.oid AND starts_with(conname, 'made_by_campussync_')) AS is_ours,
        (SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod), format_type(atttypid, -1),
                                          attcollation::regcollation::text) ORDER BY attnum)
