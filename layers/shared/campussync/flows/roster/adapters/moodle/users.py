@@ -21,6 +21,7 @@ from campussync.flows.roster.targets import (
 )
 
 _LOOK_UP = "core_user_get_users_by_field"
+_USERS_A_LOOK_UP = 100  # Each costs Moodle six queries, so a reconcile's page is read in two halves at once.
 _BUILT_IN_ACCOUNTS = (1, 2)  # The guest and the first administrator.
 _USERNAME_TAKEN = "Another Moodle account, perhaps a suspended one, has this username. Rename one of them."
 _EMAIL_SHARED = "Another Moodle account has this e-mail address, so this one got a stand-in."
@@ -37,7 +38,7 @@ class Users:
         self._warnings: list[Refusal] = []
 
     def _by(self, field: str, values: Iterable[str]) -> dict[str, list[Fields]]:
-        unique, size = list(dict.fromkeys(values)), min(200, self._api.most_fields)
+        unique, size = list(dict.fromkeys(values)), min(_USERS_A_LOOK_UP, self._api.most_fields)
         chunks = [unique[at : at + size] for at in range(0, len(unique), size)]
         found = defaultdict(list)
         for users in self._api.each(lambda chunk: self._api.read(_LOOK_UP, field=field, values=chunk), chunks):
