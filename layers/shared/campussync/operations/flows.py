@@ -122,19 +122,12 @@ def _setting_paused(call: Call, request: FlowArguments, *, paused: bool) -> Iter
 
 def dismiss(call: Call, request: DismissArguments) -> status.StandingProblem:
     """Take a problem off a flow's status. It changes nothing else, and the problem returns if it is found again."""
-    for flow in status.of_flows(call):
-        for each in flow.problems:
-            if each.id == request.id.lower():
-                request.require_unchanged(request.what, each.what, "The problem")
-                with call.ledger.transaction():
-                    problems.dismiss(call.ledger, flow.flow, Problem(each.kind, each.subject, each.what))
-                    call.audit(
-                        request.reason,
-                        flow=flow.flow,
-                        problem=each.what,
-                        **({"runId": each.run_id} if each.run_id else {}),
-                    )
-                return each
+    for flow, each in _standing_with_id(call, request.id):
+        request.require_unchanged(request.what, each.what, "The problem")
+        with call.ledger.transaction():
+            problems.dismiss(call.ledger, flow, Problem(each.kind, each.subject, each.what))
+            call.audit(request.reason, flow=flow, problem=each.what, **({"runId": each.run_id} if each.run_id else {}))
+        return each
     raise NotFound(f"No problem {request.id[:40]!r} is standing. `campussync status` gives each one's id.")
 
 
@@ -151,13 +144,16 @@ def search(call: Call, request: SearchArguments) -> SearchResult:
 
 def _problem_named(call: Call, text: str) -> Iterator[SearchHit]:
     """Alerts and `status` name a problem by its id."""
-    for flow in status.of_flows(call) if problems.ID.fullmatch(text.lower()) else ():
-        for each in flow.problems:
-            if each.id == text.lower():
-                said = each.what, each.remedy, each.run_id, each.since, each.id, each.what
-                yield SearchHit(
-                    flow=flow.flow, command=each.command, **vars(Hit("problem", each.id, each.urgency, *said))
-                )
+    for flow, each in _standing_with_id(call, text):
+        said = each.what, each.remedy, each.run_id, each.since, each.id, each.what
+        yield SearchHit(flow=flow, command=each.command, **vars(Hit("problem", each.id, each.urgency, *said)))
+
+
+def _standing_with_id(call: Call, text: str) -> Iterator[tuple[str, status.StandingProblem]]:
+    """With its flow's name. No flow is asked unless the text has the form of an id."""
+    if problems.ID.fullmatch(wanted := text.lower()):
+        for flow in status.of_flows(call):
+            yield from ((flow.flow, each) for each in flow.problems if each.id == wanted)
 
 
 def search_flow(flow: str, call: Call, request: SearchArguments) -> list[SearchHit]:

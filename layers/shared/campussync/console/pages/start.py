@@ -39,12 +39,11 @@ def form(visit: Visit) -> Page:
     flow, action, schema = _chosen(visit)
     offered = extension.of(flow).forms
     typed: dict[str, Any] = dict(visit.form or visit.query)
-    if not visit.form and (earlier := visit.query.get("like")):
-        copied = visit.stack.call("runs.show", runId=earlier)["parameters"]
-        typed = {name: value for name, value in copied.items() if name not in offered[action].consent}
+    if earlier := None if visit.form else visit.query.get("like"):
+        typed = visit.stack.call("runs.show", runId=earlier)["parameters"]
     asking = _asking(visit, flow, action) if offered[action].consent else []
     is_outdated = visit.query.get("held") not in (None, *(fingerprint(each["consent"]) for each in asking))
-    if is_outdated:
+    if earlier or is_outdated:
         typed = {name: value for name, value in typed.items() if name not in offered[action].consent}
     fields = forms.fields(flow, action, schema)
     faults = forms.faults(fields, visit.refusal)

@@ -55,9 +55,8 @@ def _explain_block(record_id: int, block: Block) -> tuple[str, Remedy]:
 def _explain(found: QueueRecord, message: str | None) -> tuple[str, Remedy | None]:
     match found.state:
         case "ready":
-            return f"{message.rstrip('.') + '. ' if message else ''}The next run applies it.", remedies.start_run(
-                FLOW, "run"
-            )
+            said = f"{message.rstrip('.')}. " if message else ""
+            return f"{said}The next run applies it.", remedies.start_run(FLOW, "run")
         case "outsideYears":
             why = f"{found.term} is outside the years in subject_mgmt_config. It goes when they move."
             return why, remedies.start_run(FLOW, "run", "--id", str(found.id), id=found.id)

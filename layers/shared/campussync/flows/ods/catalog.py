@@ -71,7 +71,7 @@ def describe(target: Connection, settings: OdsSettings, columns_of: Sequence[str
         for table in settings.definitions[name].tables
     )
     detailed = None if columns_of is None else [*columns_of, *sources]
-    values = {"names": [*settings.tables, *settings.definitions], "detailed": detailed}
+    values = {"names": settings.names, "detailed": detailed}
     rows = records(target.execute(query, values, prepare=False))
     tables = {row["name"]: tuple(column["name"].lower() for column in row["columns"]) for row in rows}
     comments = {f"{row['name']}.{naming.join(c['name'])}": c["comment"] for row in rows for c in row["columns"]}

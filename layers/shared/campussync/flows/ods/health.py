@@ -28,7 +28,7 @@ _REFRESH = remedies.start_run(FLOW, "refresh")
 def _holds(call: Call, settings: OdsSettings) -> dict[str, str]:
     """Of things that are still configured. A materialized view's failure shows in each run that meets it."""
     settings = settings.among([name for (name,) in call.ledger.execute("SELECT subject FROM ods_troubles")])
-    return store.holds(call.ledger, [*settings.tables, *settings.definitions])
+    return store.holds(call.ledger, settings.names)
 
 
 def waiting(call: Call) -> Waiting:
@@ -55,7 +55,7 @@ def search(call: Call, text: str) -> list[Hit]:
     """Where a table or composite stands, by its name with or without the schema."""
     settings = catalog.as_copied(call.configuration.settings(FLOW, OdsSettings))
     typed = {text.lower(), "_".join(text.lower().split())}
-    names = [name for name in (*settings.tables, *settings.definitions) if typed & {name, name.partition(".")[2]}]
+    names = [name for name in settings.names if typed & {name, name.partition(".")[2]}]
     if not names:
         return []
     with database.borrow(settings.target, "the ODS") as target:

@@ -38,7 +38,7 @@ def settle(context: Context) -> dict[str, list[str]]:
     target, settings = context.target, context.settings
     if not relations.exists(target, "campussync_ods.narrowed"):
         return {}
-    names, to_close = [*settings.tables, *settings.definitions], defaultdict(list)
+    names, to_close = settings.names, defaultdict(list)
     secret = [(each.relation, each.name, each.is_behind) for each in _in_tables(target, settings)]
     if not secret:  # A composite that took its table's reload as changes was not computed in full.
         with target.transaction():

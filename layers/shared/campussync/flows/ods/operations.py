@@ -104,7 +104,7 @@ class LastChecked(TypedDict):
 def last_checked(call: Call, request: Arguments) -> list[LastChecked]:
     """Each table and composite, with those that have gone unchecked longest first."""
     settings, times = catalog.as_copied(_settings(call)), comparisons.times(call.ledger, FLOW)
-    names = sorted((*settings.tables, *settings.definitions), key=lambda name: (name in times, times.get(name)))
+    names = sorted(settings.names, key=lambda name: (name in times, times.get(name)))
     return [LastChecked(name=name, checkedAt=times.get(name)) for name in names]
 
 

@@ -125,6 +125,11 @@ class OdsSettings(Strict):
         return {f"{self.composite_schema}.{composite.name}": composite for composite in self._definitions}
 
     @property
+    def names(self) -> list[str]:
+        """Of its tables, and then of its composites."""
+        return [*self.tables, *self.definitions]
+
+    @property
     def verifies_at(self) -> str:
         """A repair publishes a moment, so an ODS that is refreshed only by hand is verified only by hand."""
         is_by_hand = self.refresh_schedule == "off" and not self.poll_interval

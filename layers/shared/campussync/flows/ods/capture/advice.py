@@ -27,7 +27,7 @@ def give(context: Context, tables: list[Table]) -> None:
     problems.note(ledger, FLOW, *found)
     for kind in _KINDS:
         problems.keep_only(ledger, FLOW, kind, [problem.subject for problem in found if problem.kind == kind])
-    store.keep_holds_of(ledger, [*context.settings.tables, *context.settings.definitions])
+    store.keep_holds_of(ledger, context.settings.names)
 
 
 def keep_up(context: Context, shapes: list[Shape], *, may_rewrite: bool) -> list[str]:

@@ -35,7 +35,7 @@ def preview(settings: OdsSettings) -> list[str]:
 def _preview(target: Connection, settings: OdsSettings) -> list[str]:
     """Whatever the ODS does not have yet is made empty, in a transaction that is rolled back."""
     settings = settings.among({table for each in settings.definitions.values() for table in each.tables})
-    tracked, waiting = {*settings.tables, *settings.definitions}, dict(settings.definitions)
+    tracked, waiting = set(settings.names), dict(settings.definitions)
     present = {naming.join(*row) for row in target.execute(_NAMES)}
     for composite in waiting.values():
         if unknown := [table for table in composite.tables if table not in tracked and table not in present]:
@@ -72,7 +72,7 @@ def _stand_in_for_tables(target: Connection, settings: OdsSettings, names: list[
 def _way(target: Connection, settings: OdsSettings, composite: Composite, *, is_new: bool) -> str:
     try:
         with target.transaction():
-            plan = plans.make(target, composite, {*settings.tables, *settings.definitions}, settings="")
+            plan = plans.make(target, composite, set(settings.names), settings="")
             if is_new:
                 registry.create_schema(target, settings.composite_schema)
                 table = quote(settings.composite_schema, composite.name)

@@ -120,7 +120,7 @@ def survey(context: Context) -> list[Surveyed]:
     settings = context.settings
     enter(context)
     found = inspection.environment(context.target)
-    tracked = {*settings.tables, *settings.definitions}
+    tracked = set(settings.names)
     stored, everything = _stored(context, settings.definitions), digest(found, sorted(tracked), __version__)
     surveyed = []
     for name, definition in settings.definitions.items():

@@ -78,7 +78,7 @@ def _outdated_otherwise(context: Context) -> dict[str, bool]:
 
 def _look_into(context: Context, name: str, settings: str) -> tuple[str, bool]:
     """Its meaning, and whether it is unsteady. One that has nothing to do with our tables is left alone."""
-    target, ours = context.target, {*context.settings.tables, *context.settings.definitions}
+    target, ours = context.target, set(context.settings.names)
     try:
         with target.transaction():
             [select] = one(target.execute("SELECT rtrim(pg_get_viewdef(%s::regclass), ';')", [name]))

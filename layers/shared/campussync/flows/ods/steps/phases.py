@@ -279,7 +279,7 @@ def _conclude(context: Context) -> Outcome:
         for name in _after(context, "reload"):
             context.note(name, publisher.UNSETTLED, "failed")
     if not run.is_dry:
-        checks.keep_only(ledger, [*context.settings.tables, *context.settings.definitions])
+        checks.keep_only(ledger, context.settings.names)
         left_behind = lingering.settle(context)
         withholding.require_unseen(context.step, context.settings, context.target, left_behind)
     # A poller leaves what it has held to `status`, or each minute would add a run to the history.
